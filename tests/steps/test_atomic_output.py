@@ -20,7 +20,8 @@ def write_items(request, site):
             "command": {"run": script, "outputs": {"file": to}},
             "export": {"query": "SELECT LEFT(@item, 1) AS text", "to": to},
         }
-        step = {"for_each": items, request.param: settings[request.param]}
+        # One at a time, because the item that finishes first owns the name.
+        step = {"for_each": items, "concurrency": 1, request.param: settings[request.param]}
         site.pipeline("p", json.dumps({"steps": {"a": step}}))
         return site.run("p")
 
