@@ -153,6 +153,15 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def short_for(key: str, model: type[Model]) -> BeforeValidator:
+    """Lets a plain string stand for the model with just this key."""
+
+    def expanded(value: object) -> object:
+        return {key: value} if isinstance(value, str) else value
+
+    return BeforeValidator(expanded, json_schema_input_type=str | model)
+
+
 def _time_zone(name: str) -> str:
     if name != "UTC" and name not in (zones := available_timezones()):
         close = nearest(name, zones) or "Europe/Paris"

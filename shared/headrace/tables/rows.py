@@ -64,6 +64,11 @@ class FileRows(Rows):
     # Another step of this run loads the table too.
     has_sibling: bool = False
 
+    @property
+    def marker_columns(self) -> list[str]:
+        """The column that marks a deletion, if there is one."""
+        return [self.delete_marker[0]] if self.delete_marker else []
+
 
 @dataclass(frozen=True, kw_only=True)
 class Counts:

@@ -1,16 +1,16 @@
 """The table that a step declares, and making the real one ready for the columns it writes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 from msgspec.structs import replace
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from headrace.core.errors import BadInput, PermanentError
 from headrace.engine.step import StepContext
 from headrace.ports.warehouse import Field, Layout, Table, TableRef
-from headrace.spec.base import Mistake, Model, Names
+from headrace.spec.base import Mistake, Model, Names, short_for
 from headrace.tables.statements import quoted
 
 # From a written type to the column types that hold all its values unchanged.
@@ -29,13 +29,7 @@ class Partitioning(Model):
     granularity: Literal["hour", "day", "month", "year"] = "day"
 
 
-def _partitioning(value: Any) -> Any:
-    return {"column": value} if isinstance(value, str) else value
-
-
-PartitionBy = Annotated[
-    Partitioning, BeforeValidator(_partitioning, json_schema_input_type=str | Partitioning)
-]
+PartitionBy = Annotated[Partitioning, short_for("column", Partitioning)]
 
 
 class WriteSettings(Model):

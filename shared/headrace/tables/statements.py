@@ -61,15 +61,13 @@ def merge(
     `within` is a condition that every row of `_target` with a key of the source meets. A row of
     `_source` that meets `deletes` removes its key. `updates` are further or other assignments.
     """
-    values = {name: f"_source.{quoted(name)}" for name in columns} | dict(updates or {})
-    assignments = ", ".join(f"{quoted(name)} = {value}" for name, value in values.items())
     wins = also(is_not_older(order) if order else "")
     return (
         f"MERGE {table.sql} AS _target\n"
         f"USING (\nSELECT * FROM (\n{source}\n) WHERE TRUE\nQUALIFY {_one_per_key(keys, order)}\n)"
         f" AS _source\nON {same_keys(keys, nullable)}{also(within)}\n"
         + (f"WHEN MATCHED{wins} AND {deletes} THEN DELETE\n" if deletes else "")
-        + f"WHEN MATCHED{wins} THEN UPDATE SET {assignments}\n"
+        + f"WHEN MATCHED{wins} THEN UPDATE SET {assignments(columns, updates)}\n"
         + insert_clause(columns, f"NOT {deletes}" if deletes else "")
     )
 
@@ -100,6 +98,11 @@ def same_keys(keys: Sequence[str], nullable: Collection[str] = ()) -> str:
         f"_source.{quoted(key)}"
         for key in keys
     )
+
+
+def assignments(columns: Sequence[str], updates: Mapping[str, str] | None = None) -> str:
+    values = {name: f"_source.{quoted(name)}" for name in columns} | dict(updates or {})
+    return ", ".join(f"{quoted(name)} = {value}" for name, value in values.items())
 
 
 def insert_clause(columns: Sequence[str], condition: str = "") -> str:

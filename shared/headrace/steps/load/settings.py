@@ -2,7 +2,7 @@ import contextlib
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from headrace.files.names import PROVENANCE, column_name
 from headrace.files.settings import FileSettings
@@ -10,7 +10,7 @@ from headrace.manifest.patterns import compile_pattern
 from headrace.manifest.plan import Requirements
 from headrace.manifest.templates import without_templates
 from headrace.ports.warehouse import Field as Column
-from headrace.spec.base import Mistake, Model, Size, suggest
+from headrace.spec.base import Mistake, Model, Size, short_for, suggest
 from headrace.spec.fields import ObjectPath, TableName, surroundings
 from headrace.spec.kinds import StepSettings
 from headrace.steps.base import BIGQUERY
@@ -29,22 +29,13 @@ class DeleteMarker(Model):
     """The values of that column that mean a deletion."""
 
 
-def _delete_marker(value: Any) -> Any:
-    return {"column": value} if isinstance(value, str) else value
-
-
 class LoadSettings(FileSettings, WriteSettings, StepSettings):
     table: TableName
     source: Annotated[ObjectPath, AfterValidator(_pattern)] | None = Field(None, alias="from")
     """BUCKET/PATTERN: files to load instead of the triggering ones."""
     allow_empty: bool = False
     """Let a file without rows empty the table, and `from` match no file."""
-    delete_marker: (
-        Annotated[
-            DeleteMarker, BeforeValidator(_delete_marker, json_schema_input_type=str | DeleteMarker)
-        ]
-        | None
-    ) = None
+    delete_marker: Annotated[DeleteMarker, short_for("column", DeleteMarker)] | None = None
     """A column that is true, or has one of some values, in rows that delete their key."""
     on_reupload: Literal["add", "replace"] = "add"
     """In an append, whether a file's rows replace those of earlier uploads under its name."""

@@ -88,9 +88,7 @@ def _rebuild(mode: Mode, rows: FileRows, log: str, columns: Sequence[str], time:
     A version begins where a tracked column changes. A deletion only ends one.
     """
     keys, run_id = mode.settings.keys, mode.bind("run_id", "STRING", mode.context.run.id)
-    fixed = [
-        name.lower() for name in (*keys, *mode.settings.order_by, *(rows.delete_marker or ())[:1])
-    ]
+    fixed = [name.lower() for name in (*keys, *mode.settings.order_by, *rows.marker_columns)]
     tracked = [name for name in columns if name[0] != "_" and name.lower() not in fixed]
     within = filtered(mode.existing, alias="_target.")
     content = f"TO_JSON_STRING(STRUCT({column_list(tracked, '_source.')}))" if tracked else "'{}'"
@@ -108,7 +106,6 @@ FROM (
   )
 )"""
     written = [*columns, *VALIDITY]
-    assignments = ", ".join(f"{quoted(name)} = _source.{quoted(name)}" for name in written)
     # Versions that neither this run's rows nor a new end have changed are left untouched.
     differs = (
         f"_source._run_id = {run_id} OR _target.{VALID_TO} IS DISTINCT FROM _source.{VALID_TO}"
@@ -117,6 +114,6 @@ FROM (
         f"MERGE {mode.table.sql} AS _target\nUSING (\n{source}\n) AS _source\n"
         f"ON {same_keys([*keys, VALID_FROM], [VALID_FROM])}{also(within)}\n"
         "WHEN MATCHED AND NOT _source._is_version THEN DELETE\n"
-        f"WHEN MATCHED AND ({differs}) THEN UPDATE SET {assignments}\n"
+        f"WHEN MATCHED AND ({differs}) THEN UPDATE SET {statements.assignments(written)}\n"
         + insert_clause(written, "_source._is_version")
     )

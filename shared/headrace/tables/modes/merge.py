@@ -44,7 +44,7 @@ class Merge(Mode):
             deletes = is_deletion(self, rows)
             source, burying = self._with_tombstones(order, deletes)
         # Each row keeps its own value of these, since they decide what it does.
-        fixed = {name.lower() for name in (*keys, *order, *(rows.delete_marker or ())[:1])}
+        fixed = {name.lower() for name in (*keys, *order, *rows.marker_columns)}
         if rows.gaps or self._has_other_columns(fixed):
             partial = PartialRows(self, rows, order, fixed)
             source = partial.combined(source, within, deletes)
@@ -94,7 +94,7 @@ class Merge(Mode):
 
     def _of_replica(self, rows: ReplicaRows, within: str) -> str:
         """Rows are not compared by their cursors: the table's mark keeps an older read out."""
-        updates = ", ".join(f"{quoted(name)} = _source.{quoted(name)}" for name in self.columns)
+        updates = statements.assignments(self.columns)
         is_gone, deleted = f"WHEN NOT MATCHED BY SOURCE{also(within)}", DELETED_AT.name
         clauses = [
             f"MERGE {self.table.sql} AS _target\nUSING (\n{self.source}\n) AS _source",
