@@ -6,8 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from headrace.cli.inspect import as_report
+from headrace.core.errors import BadInput
 from headrace.files.names import column_name
-from tests.files.reading import loading, read, table_rows
+from headrace.files.preview import preview
+from headrace.files.settings import FileSettings
+from tests.files.reading import loading, read, source, table_rows
 from tests.harness.files import public_data
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*/case.json"))
@@ -26,28 +30,56 @@ COVID = {
 }
 
 
+def marked(path):
+    """A case that is not met yet has a file named `pending` beside it."""
+    is_pending = path.with_name("pending").exists()
+    return pytest.param(path, marks=[pytest.mark.xfail(strict=True)] if is_pending else [])
+
+
 def expected_of(name):
     return json.loads(public_data("expected.json").read_text())[name]
 
 
-@pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
+@pytest.mark.parametrize("path", [*map(marked, CASES)], ids=lambda path: path.parent.name)
 def test_an_awkward_file_gives_its_right_result(site, path):
     case, [file] = json.loads(path.read_text()), path.parent.glob("input.*")
     loading(site, case["load"])
     run = site.upload(f"landing/{file.name}", file)
-    step = run.steps["s"]
-    if "error" in case:
-        assert case["error"] in run.error.lower()
+    step, foretold = run.steps["s"], inspected(file, case["load"])
+    if "error" in case or ("or_error" in case and run.error):
+        cause = case.get("error") or case["or_error"]
+        assert cause in run.error.lower()
         assert site.table("raw.t") is None
+        # Only the load meets the limits of the embedded BigQuery.
+        assert cause == "embedded" or cause in str(foretold.get("error") or foretold["rejects"])
         return
     assert (run.error, step.rows_rejected) == (None, case["rejected"])
     assert step.rows_read == step.rows_loaded + step.rows_rejected + step.rows_superseded
-    numeric = [name for name, kind in site.types("raw.t").items() if kind == "NUMERIC"]
+    types = site.types("raw.t")
+    numeric = [name for name, kind in types.items() if kind.endswith("NUMERIC")]
 
     def comparable(rows):
         return [row | {name: Decimal(row[name]) for name in numeric} for row in rows]
 
-    assert comparable(table_rows(site)) == comparable(case["rows"])
+    loaded = comparable(table_rows(site))
+    assert loaded == comparable(case["rows"])
+    assert foretold["columns"] == types
+    assert (foretold["rows_read"], foretold["rows_rejected"]) == (step.rows_read, case["rejected"])
+    shown = comparable(foretold["rows"])
+    # A merge keeps only the last row of each key.
+    assert all(row in shown for row in loaded) if step.rows_superseded else shown == loaded
+
+
+def inspected(file, load):
+    """What `headrace inspect --json` says with the settings of this load step."""
+    settings = FileSettings(**{k: v for k, v in load.items() if k in FileSettings.model_fields})
+    try:
+        result = preview(
+            source(file.name, file.read_bytes()), settings, keys=load.get("keys", ()), limit=1000
+        )
+    except BadInput as error:
+        return {"error": str(error).lower()}
+    return as_report(result)
 
 
 def test_every_file_of_csv_spectrum_is_read_right():

@@ -52,7 +52,7 @@ def inspect(
         source, _settings(written, read or []), keys=written.get("keys", ()), limit=rows
     )
     if as_json:
-        show_json(_as_json(result))
+        show_json(as_report(result))
     else:
         _show(file.name, result)
 
@@ -86,7 +86,7 @@ def _settings(step: dict[str, Any], assignments: list[str]) -> FileSettings:
     raise UsageError("\n".join(f"--read: {problem.message}" for problem in document.problems))
 
 
-def _as_json(result: "Preview") -> dict[str, Any]:
+def as_report(result: "Preview") -> dict[str, Any]:
     form = result.form
     return {
         "format": form.format,

@@ -226,7 +226,7 @@ def _allowance(value: Any) -> Any:
 
 
 class ReadSettings(Model):
-    format: Literal["csv", "json"] | None = None
+    format: Literal["csv", "json", "xml"] | None = None
     """Of a text file. By default its name and its first character tell."""
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
@@ -243,6 +243,12 @@ class ReadSettings(Model):
     """How many of the last rows are not data. Empty ones do not count."""
     sheet: _Text | None = None
     """Its name. Default: the first visible sheet that holds the columns."""
+    members: Annotated[_Text, Field(min_length=1)] | None = None
+    """A glob for the files to read in a zip archive. Default: its only data file."""
+    records: Annotated[_Text, Field(min_length=1)] | None = None
+    """The dotted path of the records in a JSON or XML document, such as data.items."""
+    widths: Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)] | None = None
+    """Of fixed-width text: how many characters each field takes."""
     decimal: Literal[".", ","] | None = None
     thousands: Literal[",", ".", " ", "'"] | None = None
     date_format: Annotated[_Format, AfterValidator(_date_format)] | None = None
