@@ -57,7 +57,7 @@ simulate: $(READY)
 
 # Run it on an idle machine. NAME picks others of benchmarks/.
 bench: $(READY) $(if $(filter sme_loans,$(NAME)),$(SPARK)/.ready)
-	for name in $(or $(NAME),staging merge memory cold_start chain burst); do \
+	for name in $(or $(NAME),formats merge memory cold_start chain burst); do \
 		printf '\n%s\n' $$name; \
 		HEADRACE_SPARK_PYTHON="$(CURDIR)/$(SPARK)/bin/python" PATH="$(dir $(UV)):$$PATH" \
 			"$(BIN)/python" -m benchmarks.$$name || exit 1; \
