@@ -37,7 +37,7 @@ resource "google_monitoring_alert_policy" "failed_runs" {
   }
 
   documentation {
-    content = "See why with `headrace runs --deployment ${var.deployment}`, and resume with `headrace retry`."
+    content = "See why with `headrace runs --deployment ${local.deployment}`, and resume with `headrace retry`."
   }
 
   depends_on = [google_project_service.base]
@@ -71,6 +71,6 @@ resource "google_monitoring_alert_policy" "dead_letters" {
   }
 
   documentation {
-    content = "Run `headrace doctor --deployment ${var.deployment}`. The subscription ${google_pubsub_subscription.dead_letters.name} keeps the events for 7 days."
+    content = "Run `headrace doctor --deployment ${local.deployment}`. The subscription ${google_pubsub_subscription.dead_letters.name} keeps the events for 7 days."
   }
 }

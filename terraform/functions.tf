@@ -17,7 +17,8 @@ locals {
   # The fields of headrace.ports.services.Deployment.
   settings = {
     name            = local.name
-    alias           = var.deployment
+    alias           = local.deployment
+    env             = local.environment_name
     project         = var.project_id
     region          = local.region
     location        = local.needs.location

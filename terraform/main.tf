@@ -4,8 +4,11 @@ locals {
   build_dir = coalesce(var.build_dir, path.module)
   needs     = jsondecode(file("${local.build_dir}/headrace.json"))
 
+  environment_name = local.needs.environment_name
+  deployment       = coalesce(var.deployment, local.environment_name, "prod")
+
   # A service account's id has room for 22 characters before its purpose.
-  full_name = "${local.needs.name}-${var.deployment}"
+  full_name = "${local.needs.name}-${local.deployment}"
   name = (
     can(regex("^[a-z][a-z0-9-]{0,21}$", local.full_name)) && !strcontains(local.full_name, "goog")
     ? local.full_name

@@ -15,12 +15,12 @@ variable "project_number" {
 }
 
 variable "deployment" {
-  description = "Tells this deployment from others of the same pipelines. Part of every name."
+  description = "Tells this deployment from others of the same pipelines. Part of every name. Default: the build's environment, or else prod."
   type        = string
-  default     = "prod"
+  default     = null
 
   validation {
-    condition     = can(regex("^[a-z0-9]([a-z0-9-]{0,30}[a-z0-9])?$", var.deployment))
+    condition     = var.deployment == null || can(regex("^[a-z0-9]([a-z0-9-]{0,30}[a-z0-9])?$", var.deployment))
     error_message = "Use up to 32 lower-case letters, digits and -."
   }
 }

@@ -13,6 +13,7 @@ pytest.register_assert_rewrite(
     "tests.harness.site", "tests.harness.terminal", "tests.deploy.orchestrators"
 )
 offline.enforce()
+os.environ.pop("HEADRACE_ENV", None)
 # Spark's jobs here are too short to repay the JVM's optimising compiler, or 200 partitions.
 os.environ["JAVA_TOOL_OPTIONS"] = (
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dspark.sql.shuffle.partitions=2"

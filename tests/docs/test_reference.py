@@ -39,8 +39,9 @@ def test_every_yaml_key_is_described():
 
 def test_the_commands_and_flags_that_are_described_are_those_that_exist():
     page = (REPOSITORY / "docs/commands.md").read_text()
+    shared = {"--deployment", "--env"}
     described = {
-        row[0]: set(re.findall(r"--[a-z-]+", row[1])) - {"--deployment"}
+        row[0]: set(re.findall(r"--[a-z-]+", row[1])) - shared
         for row in re.findall(r"^\| `(\w+)(.*?)` \|", page, re.MULTILINE)
     }
     existing = {
@@ -48,7 +49,7 @@ def test_the_commands_and_flags_that_are_described_are_those_that_exist():
             flag
             for option in command.params
             for flag in (*option.opts, *option.secondary_opts)
-            if flag.startswith("--") and flag != "--deployment"
+            if flag.startswith("--") and flag not in shared
         }
         for name, command in typer.main.get_command(app).commands.items()
     }

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from headrace.cli.output import progress, say
-from headrace.cli.session import here
+from headrace.cli.session import chosen_environment, here
 from headrace.deploy.remote import DeployedProject
 
 
@@ -26,14 +26,15 @@ def build(
 
 def doctor(
     deployment: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: the project's only one.")
+        str | None,
+        typer.Option(metavar="NAME", help="Default: the environment's, or the only one."),
     ] = None,
 ) -> None:
     """Name each API, role and secret that a deployment lacks."""
     from headrace.adapters.inspection import Inspector  # slow to import
     from headrace.deploy.diagnosis import diagnose
 
-    project = DeployedProject(Path.cwd(), deployment)
+    project = DeployedProject(Path.cwd(), deployment, chosen_environment())
     saved, deployed = project.read().manifest.pipelines, project.manifest().pipelines
     if changed := sorted(
         name for name in saved | deployed if saved.get(name) != deployed.get(name)

@@ -23,6 +23,7 @@ from headrace.cli import (
     runs,
     starting,
 )
+from headrace.cli.session import with_environment
 from headrace.core import logs
 from headrace.core.errors import HeadraceError, UsageError
 
@@ -32,6 +33,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+_WITHOUT_A_PROJECT = (projects.demo, projects.init, projects.schema)
 
 for command in (
     projects.demo,
@@ -57,7 +60,7 @@ for command in (
     deploying.doctor,
     compile.compile,
 ):
-    app.command()(command)
+    app.command()(command if command in _WITHOUT_A_PROJECT else with_environment(command))
 
 
 def main() -> None:

@@ -29,6 +29,13 @@ _DeploymentOption = Annotated[
 ]
 # Set while a command is at work that acts on runs or tables. None means this machine.
 _deployment: ContextVar[str | None] = ContextVar("deployment")
+_EnvironmentOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", envvar="HEADRACE_ENV", help="An environment of headrace.yaml."),
+]
+_environment: ContextVar[str | None] = ContextVar("env", default=None)
+
+type _Command = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -80,19 +87,27 @@ class Session:
         time.sleep(self.poll_seconds)
 
 
-def deployable(command: Callable[..., None]) -> Callable[..., None]:
+def deployable(command: _Command) -> _Command:
     """Give a command `--deployment`, which `here`, `reading` and `running` then follow."""
+    return _with_option(command, _deployment, _DeploymentOption)
 
+
+def with_environment(command: _Command) -> _Command:
+    """Give a command `--env`, which `here` then follows."""
+    return _with_option(command, _environment, _EnvironmentOption)
+
+
+def _with_option(command: _Command, chosen: ContextVar[str | None], annotation: object) -> _Command:
     @functools.wraps(command)
-    def with_option(*, deployment: str | None, **arguments: Any) -> None:
-        token = _deployment.set(deployment)
+    def with_option(**arguments: Any) -> None:
+        token = chosen.set(arguments.pop(chosen.name))
         try:
             command(**arguments)
         finally:
-            _deployment.reset(token)
+            chosen.reset(token)
 
     option = inspect.Parameter(
-        "deployment", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_DeploymentOption
+        chosen.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
     signature = inspect.signature(command)
     with_option.__signature__ = signature.replace(  # type: ignore[attr-defined]
@@ -101,13 +116,20 @@ def deployable(command: Callable[..., None]) -> Callable[..., None]:
     return with_option
 
 
+def chosen_environment() -> str | None:
+    return _environment.get()
+
+
 def here() -> Project:
     """A command that acts on runs makes do with the valid pipelines. `build` needs them all."""
+    root, environment = Path.cwd(), chosen_environment()
     try:
         name = _deployment.get()
     except LookupError:
-        return Project(Path.cwd())
-    return LiveProject(Path.cwd()) if name is None else DeployedProject(Path.cwd(), name)
+        return Project(root, environment)
+    if name is None:
+        return LiveProject(root, environment)
+    return DeployedProject(root, name, environment)
 
 
 def require_dev(project: Project, waiting: Sequence[InvalidPipeline]) -> None:

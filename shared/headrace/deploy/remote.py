@@ -51,9 +51,9 @@ class _Header(Record, frozen=True):
 class DeployedProject(Project):
     """Its manifest is the deployed one: the functions have no code or roles for any other."""
 
-    def __init__(self, root: Path, name: str | None) -> None:
+    def __init__(self, root: Path, name: str | None, environment: str | None = None) -> None:
         super().__init__(root)
-        self.name = name = _only_name(self.root) if name is None else name
+        self.name = name = _only_name(self.root, environment) if name is None else name
         endpoints = msgspec.json.decode(os.environ.get("HEADRACE_ENDPOINTS", "{}"))
         address = _address(self.root, name)
         record, manifest = _fetch(address, endpoints, RECORD_OBJECT, MANIFEST_FILE)
@@ -61,6 +61,13 @@ class DeployedProject(Project):
             raise UsageError(f"{name} was deployed by a newer Headrace. Upgrade this one.")
         self.applied = msgspec.json.decode(record, type=Applied)
         self._deployed = msgspec.json.decode(manifest, type=Manifest)
+        self.environment = self._deployed.environment
+        if environment not in (None, self.environment):
+            built = f"for {self.environment}" if self.environment else "without an environment"
+            raise UsageError(
+                f"The deployment {name} was built {built}, and not for {environment}. "
+                "Choose another deployment, or leave out --env and unset HEADRACE_ENV."
+            )
         settings = msgspec.structs.replace(self.applied.settings, endpoints=endpoints)
         self.app = App(Services(settings, PROVIDERS), self.manifest)
 
@@ -72,8 +79,10 @@ def _names(root: Path) -> list[str]:
     return sorted(path.stem for path in (root / FOLDER).glob("*.json") if "." not in path.stem)
 
 
-def _only_name(root: Path) -> str:
-    first, *others = _names(root) or ["prod"]
+def _only_name(root: Path, environment: str | None) -> str:
+    first, *others = _names(root) or [environment or "prod"]
+    if environment and environment in (first, *others):
+        return environment
     if others:
         raise UsageError(f"Choose one with --deployment: {', '.join([first, *others])}.")
     return first

@@ -30,14 +30,18 @@ class LocalServices(Services):
 
 class Workspace:
     def __init__(self, project: Project) -> None:
-        self.project = project if isinstance(project, LiveProject) else LiveProject(project.root)
-        self.folder = project.root / ".headrace"
+        root, environment = project.root, project.environment
+        self.project = (
+            project if isinstance(project, LiveProject) else LiveProject(root, environment)
+        )
+        top = root / ".headrace"
+        self.folder = top / "environments" / environment if environment else top
         self.dev_file = self.folder / "dev.json"
         self._bigquery_file = self.folder / "bigquery.url"
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.outbox = Outbox(self.folder / "outbox.sqlite")
         self.store = FolderStore(self.folder, on_write=self.outbox.announce)
-        (self.folder / ".gitignore").write_text("*\n")
+        (top / ".gitignore").write_text("*\n")
 
     def is_users(self, bucket: str) -> bool:
         return bucket != STATE_BUCKET
@@ -54,6 +58,7 @@ class Workspace:
     def deployment(self, bigquery_url: str) -> Deployment:
         return Deployment(
             name="local",
+            env=self.project.environment or "",
             project="local",
             region="local",
             location="US",

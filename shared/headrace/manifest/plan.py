@@ -172,6 +172,8 @@ class Manifest(Record, frozen=True, kw_only=True):
     alerts: Alerts | None = None
     # In seconds.
     keep_runs: float = DEFAULT_KEEP.total_seconds()
+    # The environment whose patch has been applied.
+    environment: str | None = None
 
     def pipeline(self, name: str) -> Pipeline:
         if name not in self.pipelines:

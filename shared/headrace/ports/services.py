@@ -27,6 +27,8 @@ class Deployment(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     # What `--deployment` calls it, such as prod. Empty on a laptop.
     alias: str = ""
+    # The environment of headrace.yaml that it runs, if any.
+    env: str = ""
     project: str
     region: str
     location: str
@@ -76,7 +78,9 @@ class Deployment(msgspec.Struct, frozen=True, kw_only=True):
 
     def command(self, words: str) -> str:
         """A command line that acts on this deployment, for a message that suggests one."""
-        return f"headrace {words} --deployment {self.alias}" if self.alias else f"headrace {words}"
+        if self.alias:
+            return f"headrace {words} --deployment {self.alias}"
+        return f"headrace {words} --env {self.env}" if self.env else f"headrace {words}"
 
 
 class Clock:

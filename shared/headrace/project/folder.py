@@ -16,6 +16,7 @@ from headrace.manifest.plan import Manifest, Pipeline, find_all
 from headrace.project.alerts_compiler import with_alerts
 from headrace.project.compiler import ProjectContext, compile_pipeline
 from headrace.project.cycles import check_cycles
+from headrace.project.environments import Patch, check_exists, environments_in
 from headrace.project.invalid import InvalidPipeline, readable_triggers
 from headrace.project.json_schema import json_schemas
 from headrace.spec.base import suggest
@@ -42,6 +43,8 @@ class Reading:
     invalid: dict[str, InvalidPipeline]
     # Other files on which the result depends, or may.
     named_files: set[str]
+    # Whether all errors are those of single pipelines.
+    has_valid_settings: bool
 
     @property
     def errors(self) -> list[Problem]:
@@ -57,19 +60,25 @@ def pipeline_files(root: Path) -> list[str]:
     )
 
 
-def read_project(root: Path, drafts: Mapping[str, str]) -> Reading:
+def read_project(root: Path, drafts: Mapping[str, str], environment: str | None = None) -> Reading:
     """`drafts` are pipeline files, by relative path, to read as if they had been saved."""
     settings = Document(root, PROJECT_FILE)
+    # Drafts come last, so that one is to blame if it takes the name of a pipeline.
+    files = {name: Path(name).stem for name in [*pipeline_files(root), *drafts]}
+    patch = Patch(settings, environment, files.values()) if environment else None
     spec = _project_spec(settings)
     steps = _imported(STEPS)
     context = ProjectContext(root, spec, _connections(settings, spec), steps, step_model(steps))
     documents = [settings]
     pipelines: dict[str, Pipeline] = {}
-    # Drafts come last, so that one is to blame if it takes the name of a pipeline.
-    for name in dict.fromkeys([*pipeline_files(root), *drafts]):
-        document = Document(root, name, drafts.get(name))
+    for file, name in files.items():
+        if patch and patch.removes(name):
+            continue
+        document = Document(root, file, drafts.get(file))
         documents.append(document)
-        if other := pipelines.get(Path(name).stem):
+        if patch:
+            patch.apply(document)
+        if other := pipelines.get(name):
             document.report((), f"{other.path} has the same name. Rename one.")
         elif pipeline := compile_pipeline(context, document):
             pipelines[pipeline.name] = pipeline
@@ -80,16 +89,22 @@ def read_project(root: Path, drafts: Mapping[str, str]) -> Reading:
         location=spec.location,
         pipelines=pipelines,
         keep_runs=spec.keep_runs,
+        environment=environment,
     )
     if "alerts" in (settings.data or {}):
         manifest = with_alerts(manifest, context, settings)
+    if patch and any(document.problems for document in documents):
+        unpatched = set(read_project(root, drafts).problems)
+        for document in documents:
+            document.problems = [p if p in unpatched else patch.blame(p) for p in document.problems]
     problems = [problem for document in documents for problem in sorted(document.problems)]
     problems += _passed_over(root)
     named = {name for each in pipelines.values() for step in each.plan.steps for name in step.files}
     # In a file with errors, any value may be a file's name.
     texts = find_all(str, [each.data for each in documents if each.has_errors])
     named.update(text for _, text in texts if Path(text).suffix and "\n" not in text)
-    return Reading(manifest, problems, context.connections, _invalid(documents), named)
+    invalid = _invalid(documents)
+    return Reading(manifest, problems, context.connections, invalid, named, not settings.has_errors)
 
 
 def _invalid(documents: Sequence[Document]) -> dict[str, InvalidPipeline]:
@@ -141,13 +156,16 @@ def schemas() -> dict[str, dict[str, Any]]:
 
 
 class Project:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, environment: str | None = None) -> None:
         if not (root / PROJECT_FILE).is_file():
             raise UsageError(
                 f"There is no {PROJECT_FILE} in {root}. "
                 "Go to a project's folder, or start one with `headrace init DIR`."
             )
+        if environment is not None:
+            check_exists(Document(root, PROJECT_FILE), environment)
         self.root = root.resolve()
+        self.environment = environment
         self._manifest: Manifest | None = None
         self._problems: list[Problem] = []
         self._read_at: dict[str, _Stamp] = {}
@@ -155,7 +173,10 @@ class Project:
         self._reading = threading.Lock()
 
     def read(self, drafts: Mapping[str, str] | None = None) -> Reading:
-        return read_project(self.root, drafts or {})
+        return read_project(self.root, drafts or {}, self.environment)
+
+    def environments(self) -> list[str]:
+        return environments_in(Document(self.root, PROJECT_FILE))
 
     def manifest(self) -> Manifest:
         """The project as it is now. It is read again only after an edit."""
@@ -193,7 +214,7 @@ class LiveProject(Project):
         if not reading.errors:
             return reading.manifest
         settings = reading.manifest
-        if any(error.file == PROJECT_FILE for error in reading.errors):
+        if not reading.has_valid_settings:
             if self._manifest is None:
                 return super()._runnable(reading)
             # No pipeline is valid. Runs in flight still need their alerts, and records their life.

@@ -6,6 +6,7 @@ from typing import Any, Union
 from pydantic import create_model
 
 from headrace.spec.alerts import AlertsSpec
+from headrace.spec.environments import EnvironmentSpec
 from headrace.spec.kinds import ConnectionSettings, StepSettings
 from headrace.spec.models import PipelineSpec, ProjectSpec, step_model
 
@@ -24,6 +25,7 @@ def json_schemas(
         __base__=ProjectSpec,
         connections=(dict[str, connection], {}),
         alerts=(AlertsSpec | None, None),
+        environments=(dict[str, EnvironmentSpec | None], {}),
     )
     return {
         "pipeline.json": _DIALECT | pipeline.model_json_schema(),

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from headrace.manifest.plan import Location
+from headrace.manifest.plan import Location, find_all
 from headrace.spec.base import Model, describe
 
 MAX_BYTES = 5_000_000
@@ -28,6 +28,8 @@ class Problem:
     line: int
     message: str
     is_warning: bool = False
+    # The setting that it is about.
+    location: Location = field(default=(), compare=False)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {'warning: ' if self.is_warning else ''}{self.message}"
@@ -63,6 +65,8 @@ def _is_typed_number(location: Location) -> bool:
     match location:
         case ("params", _, "default") | ("steps", _, "load", "columns", _, "min" | "max"):
             return True
+        case ("environments", _, "pipelines", _, *patched):
+            return _is_typed_number(tuple(patched))
     return False
 
 
@@ -96,12 +100,20 @@ class Document:
         return any(not problem.is_warning for problem in self.problems)
 
     def report(self, location: Sequence[str | int], message: str, *, warn: bool = False) -> None:
+        self.problems += (self.problem(location, line, warn=warn) for line in message.splitlines())
+
+    def problem(self, location: Sequence[str | int], message: str, *, warn: bool) -> Problem:
         known = tuple(location)
         while known not in self._lines:
             known = known[:-1]
         where = f"{'.'.join(map(str, known))}: " if known else ""
-        for line in message.splitlines():
-            self.problems.append(Problem(self.name, self._lines[known], where + line, warn))
+        return Problem(self.name, self._lines[known], where + message, warn, known)
+
+    def replace_data(self, data: dict[str, Any]) -> None:
+        """A setting that the file does not have gets the line of the one around it."""
+        self.data = data
+        for location, _ in find_all(object, data):
+            self._lines.setdefault(location, self._lines[location[:-1]])
 
     def validate[M: BaseModel](
         self, model: type[M], data: object, at: Location = (), context: object = None

@@ -19,6 +19,7 @@ from headrace.spec.base import (
     TimeZone,
     named,
 )
+from headrace.spec.environments import EnvironmentName
 from headrace.spec.fields import TemplatedValue
 from headrace.spec.kinds import StepSettings
 from headrace.spec.triggers import TriggerSpec
@@ -58,6 +59,8 @@ class ProjectSpec(Model):
     connections: dict[Slug, dict[str, Any]] = {}
     # Checked by `spec.alerts_compiler`, once the connections are known.
     alerts: Any = None
+    # Each is checked only when it is used, so that its errors stop no other.
+    environments: dict[EnvironmentName, Any] = {}
 
 
 class ParamSpec(Model):
