@@ -8,7 +8,7 @@ import pytest
 from headrace.ports.objects import ObjectStore
 from headrace.ports.queue import TaskQueue
 from headrace.ports.warehouse import Warehouse
-from tests.simulation.world import Death, Remote
+from headrace.testing.world import Death, Remote
 
 
 class Fuse:

@@ -11,19 +11,18 @@ from unittest.mock import patch
 
 from headrace.core.logs import log
 from headrace.handlers.app import App
-from headrace.local.outbox import push_body, storage_notification
 from headrace.ports.services import Services
 from headrace.project.folder import Project
 from headrace.state.runs import Journal, RunIndex
+from headrace.testing.deliveries import Deliveries
+from headrace.testing.world import Remote
 from tests.harness.loopback import deployment
 from tests.simulation.database import Database
-from tests.simulation.deliveries import Deliveries
 from tests.simulation.objects import Objects
 from tests.simulation.outside import Airflow, Dataproc
 from tests.simulation.users import Users
 from tests.simulation.warehouse import Warehouse
 from tests.simulation.watch import Watch
-from tests.simulation.world import Remote
 
 _manifest = functools.cache(lambda: Project(Path(__file__).parent / "project").manifest())
 SWEEP_SECONDS = 900
@@ -100,17 +99,13 @@ class Cloud(logging.Handler):
         self.world.run_for(86400)
 
     def _push(self, seconds, data, attributes, subscription):
-        def send():
-            body = push_body(self.world.token(), data, attributes, subscription, self.world.now())
-            self._deliveries.send("on_message", body)
-
-        self.world.after(seconds, send)
+        self.world.after(seconds, lambda: self._deliveries.publish(subscription, data, attributes))
 
     def _notify(self, version, data):
         if version.bucket == self.services.deployment.state_bucket:
             self._watch.on_record(version.name, data)
-        elif version.bucket == "landing" and not self.world.happens("lost event"):
-            self._deliveries.send("on_upload", storage_notification(version))
+        elif version.bucket == "landing":
+            self._deliveries.announce(version)
 
 
 class _InTurn(Executor):

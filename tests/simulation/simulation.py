@@ -3,9 +3,10 @@
 from headrace.engine.admission import LOOK_AGAIN
 from headrace.engine.attempts import MAX_LOSSES
 from headrace.state.records import Status
+from headrace.testing.world import ZOMBIE_SECONDS
 from tests.simulation.cloud import SWEEP_SECONDS, Cloud
 from tests.simulation.scenarios import SCENARIOS
-from tests.simulation.world import ZOMBIE_SECONDS, World
+from tests.simulation.world import World
 
 # Without faults, runs end before any timer that is there for crashes can have helped them.
 PROMPT_SECONDS = LOOK_AGAIN.total_seconds() - 60

@@ -8,8 +8,8 @@ from headrace.core.errors import TransientError, UsageError
 from headrace.engine import control
 from headrace.engine.retry import retry_run
 from headrace.handlers import on_request
+from headrace.testing.world import Death
 from headrace.triggers.backfill import Backfill
-from tests.simulation.world import Death
 
 
 class Users:
