@@ -52,6 +52,32 @@ def test_what_is_absent_is_no_error(store, bucket):
     assert list(store.list(bucket, "a/")) == []
 
 
+# fake-gcs-server ignores the precondition of a delete, so each store shows it in its own way.
+def test_a_generation_in_a_folder_is_deleted_only_while_it_is_the_live_one(tmp_path, bucket):
+    store = FolderStore(tmp_path)
+    old = store.write(bucket, "a", io.BytesIO(b"old"))
+    new = store.write(bucket, "a", io.BytesIO(b"new"))
+    store.delete(bucket, "a", old.generation)
+    assert store.read(bucket, "a") == b"new"
+    for _ in range(2):
+        store.delete(bucket, "a", new.generation)
+        assert store.stat(bucket, "a") is None
+
+
+def test_a_delete_on_gcs_carries_the_generation_as_its_precondition():
+    calls = []
+
+    def gcs(request):
+        if request.method == "DELETE":
+            calls.append(request.args)
+        return google_error(412, "FAILED_PRECONDITION")
+
+    with served(gcs) as url:
+        Services(deployment(storage=url), PROVIDERS).objects.delete("b", "a", "7")
+    [arguments] = calls
+    assert (arguments["ifGenerationMatch"], arguments.get("generation")) == ("7", None)
+
+
 def test_a_generation_stays_readable_after_an_overwrite(store, bucket):
     old = store.write(bucket, "a", io.BytesIO(b"123456789"))
     new = store.write(bucket, "a", io.BytesIO(b"new"))

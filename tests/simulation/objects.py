@@ -17,7 +17,7 @@ class Objects:
     def __init__(self, world, on_write):
         self._world, self._on_write = world, on_write
         self._live, self._content, self._written_at = {}, {}, {}
-        self._sorted_keys = []
+        self._sorted_keys, self._purged = [], set()
 
     def create(self, bucket, name, data):
         if (bucket, name) in self._live:
@@ -36,7 +36,8 @@ class Objects:
         live = self.stat(bucket, name)
         if (live and live.generation) != replacing:
             return None
-        return self._put(bucket, name, self._live_bytes(source))
+        data = self._bytes(source) if source.bucket == "landing" else self._live_bytes(source)
+        return self._put(bucket, name, data)
 
     def read(self, bucket, name):
         return self._content.get(self.stat(bucket, name))
@@ -59,8 +60,13 @@ class Objects:
         rests = (found.name.removeprefix(prefix) for found in self.list(bucket, prefix))
         return iter(sorted({rest.partition("/")[0] for rest in rests if "/" in rest}))
 
-    def delete(self, bucket, name):
-        if self._live.pop((bucket, name), None):
+    def delete(self, bucket, name, generation=None):
+        live = self.stat(bucket, name)
+        if live and generation in (None, live.generation):
+            del self._live[bucket, name]
+            if generation:
+                # As a bucket without versioning would, so that only the archive has the bytes.
+                self._purged.add(live)
             self._sorted_keys.remove((bucket, name))
 
     def matching(self, uri):
@@ -81,7 +87,7 @@ class Objects:
         return self._content[version]
 
     def _bytes(self, version):
-        if version not in self._content:
+        if version not in self._content or version in self._purged:
             raise vanished(version)
         return self._content[version]
 

@@ -57,10 +57,17 @@ class CloudStorage:
         return _info(blob)
 
     def copy(
-        self, source: ObjectInfo, bucket: str, name: str, *, replacing: str | None, media_type: str
+        self,
+        source: ObjectInfo,
+        bucket: str,
+        name: str,
+        *,
+        replacing: str | None,
+        media_type: str | None,
     ) -> ObjectInfo | None:
         blob, token = self._blob(bucket, name), None
-        blob.content_type = media_type
+        if media_type:
+            blob.content_type = media_type
         with classified(f"write gs://{bucket}/{name}"), suppress(PreconditionFailed):
             while True:
                 # Between locations or storage classes, a large object takes several calls.
@@ -104,9 +111,11 @@ class CloudStorage:
             ).pages:
                 yield from (folder[len(prefix) : -1] for folder in sorted(page.prefixes))
 
-    def delete(self, bucket: str, name: str) -> None:
-        with classified(f"delete gs://{bucket}/{name}"), suppress(NotFound):
-            self._blob(bucket, name).delete(**_CALL)
+    def delete(self, bucket: str, name: str, generation: str | None = None) -> None:
+        # As a condition: naming the generation would also purge it from a versioned bucket.
+        only = None if generation is None else int(generation)
+        with classified(f"delete gs://{bucket}/{name}"), suppress(NotFound, PreconditionFailed):
+            self._blob(bucket, name).delete(if_generation_match=only, **_CALL)
 
     def _blob(self, bucket: str, name: str) -> storage.Blob:
         return self._client.bucket(bucket).blob(name)

@@ -9,7 +9,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
@@ -26,7 +26,7 @@ _ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 
 
 class FolderStore:
-    """Keeps `buckets/BUCKET/NAME` under a root, and replaced generations under `versions/`."""
+    """Keeps `buckets/BUCKET/NAME` under a root, and replaced ones in `versions/BUCKET/`."""
 
     def __init__(self, root: Path, on_write: Callable[[ObjectInfo], None] | None = None) -> None:
         self.buckets = root / "buckets"
@@ -57,10 +57,12 @@ class FolderStore:
         path = self.path(bucket, name)
         source.seek(0)
         with self._received(source) as whole, whole.open("rb") as held:
-            with suppress(FileExistsError, *_ABSENT):
-                if replaced := self.stat(bucket, name):
-                    self._kept(replaced).hardlink_to(path)
-            self._place(os.replace, whole, path)
+            with self._locked("replace", fcntl.LOCK_SH):
+                with suppress(FileExistsError, *_ABSENT):
+                    if replaced := self.stat(bucket, name):
+                        self._kept(replaced).parent.mkdir(exist_ok=True)
+                        self._kept(replaced).hardlink_to(path)
+                self._place(os.replace, whole, path)
             written = _info(bucket, name, os.fstat(held.fileno()))
         if self._on_write:
             self._on_write(written)
@@ -74,11 +76,15 @@ class FolderStore:
             return self.write(parts[0].bucket, name, whole)
 
     def copy(
-        self, source: ObjectInfo, bucket: str, name: str, *, replacing: str | None, media_type: str
+        self,
+        source: ObjectInfo,
+        bucket: str,
+        name: str,
+        *,
+        replacing: str | None,
+        media_type: str | None,
     ) -> ObjectInfo | None:
-        with (self._versions / "copy.lock").open("w") as lock:
-            # A file system cannot compare and replace in one call.
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with self._locked("copy", fcntl.LOCK_EX):
             live = self.stat(bucket, name)
             if (live.generation if live else None) != replacing:
                 return None
@@ -92,7 +98,9 @@ class FolderStore:
 
     @contextmanager
     def open(self, version: ObjectInfo) -> Iterator[BinaryIO]:
-        for path in (self.path(version.bucket, version.name), self._kept(version)):
+        kept = self._kept(version)
+        # The last is where earlier releases kept it.
+        for path in (self.path(version.bucket, version.name), kept, self._versions / kept.name):
             try:
                 stream = path.open("rb")
             except _ABSENT:
@@ -131,10 +139,14 @@ class FolderStore:
             if name.endswith("/") and any(self.list(bucket, name, limit=1)):
                 yield name[len(prefix) : -1]
 
-    def delete(self, bucket: str, name: str) -> None:
+    def delete(self, bucket: str, name: str, generation: str | None = None) -> None:
         path = self.path(bucket, name)
-        with suppress(*_ABSENT):
-            path.unlink()
+        with (
+            self._locked("replace", fcntl.LOCK_EX) if generation else nullcontext(),
+            suppress(*_ABSENT),
+        ):
+            if generation is None or generation == _generation(path.stat()):
+                path.unlink()
         # GCS has no empty folders.
         with suppress(OSError):
             for folder in path.parents[: name.count("/")]:
@@ -159,7 +171,14 @@ class FolderStore:
             )
 
     def _kept(self, version: ObjectInfo) -> Path:
-        return self._versions / digest(version.uri, version.generation)
+        return self._versions / version.bucket / digest(version.uri, version.generation)
+
+    @contextmanager
+    def _locked(self, name: str, operation: int) -> Iterator[None]:
+        """A file system cannot compare and then replace or delete in one call."""
+        with (self._versions / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, operation)
+            yield
 
     @contextmanager
     def _received(self, source: BinaryIO) -> Iterator[Path]:

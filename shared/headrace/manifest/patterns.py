@@ -3,12 +3,18 @@
 import functools
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from headrace.core.ids import digest
 
 _WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\{[^{}]*\})")
 _EXTENSION = re.compile(r"(\.[A-Za-z0-9]+)+$")
 # Code points that Unicode reserves for a program's own use, so that no name has them.
 _LITERAL = str.maketrans("*{}", "\ufdd0\ufdd1\ufdd2")
 _SHOWN = {stand_in: character for character, stand_in in _LITERAL.items()}
+_ARCHIVE_STAMP = re.compile(
+    r"(.*\.[0-9]{8}T[0-9]{6}Z-[0-9a-f]{10})([0-9a-f]{6})(\.[^/]*)?", re.DOTALL
+)
 _EXPRESSIONS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
 
 
@@ -62,6 +68,25 @@ def literal(text: str) -> str:
 
 def shown(pattern: str) -> str:
     return pattern.translate(_SHOWN)
+
+
+def archive_name(bucket: str, name: str, uploaded: datetime, identity: str) -> str:
+    """The name, with a stamp before its extension that no other upload's copy has.
+
+    The stamp ends in a check of the copy's own place. So an event alone shows that it is an archive
+    copy, and the same file put anywhere else is an ordinary upload.
+    """
+    found = _EXTENSION.search(name)
+    extension = found[0] if found else ""
+    stem = (
+        f"{name.removesuffix(extension)}.{uploaded.astimezone(UTC):%Y%m%dT%H%M%S}Z-{identity:.10}"
+    )
+    return f"{stem}{digest(bucket, stem, length=6)}{extension}"
+
+
+def is_archive_copy(bucket: str, name: str) -> bool:
+    found = _ARCHIVE_STAMP.fullmatch(name)
+    return found is not None and found[2] == digest(bucket, found[1], length=6)
 
 
 def is_scaffolding(name: str) -> bool:

@@ -47,11 +47,18 @@ class ObjectStore(Protocol):
         """
 
     def copy(
-        self, source: ObjectInfo, bucket: str, name: str, *, replacing: str | None, media_type: str
+        self,
+        source: ObjectInfo,
+        bucket: str,
+        name: str,
+        *,
+        replacing: str | None,
+        media_type: str | None,
     ) -> ObjectInfo | None:
         """Write a copy if the name's live generation is `replacing`, where None means no object.
 
         None otherwise, which can also mean that a retry met its own first try.
+        Without a media type, the copy has the source's metadata.
         """
 
     def read(self, bucket: str, name: str) -> bytes | None: ...
@@ -70,5 +77,5 @@ class ObjectStore(Protocol):
     def folders(self, bucket: str, prefix: str) -> Iterator[str]:
         """The names of the folders directly under a prefix that is empty or ends in `/`."""
 
-    def delete(self, bucket: str, name: str) -> None:
-        """An object that is not there counts as deleted."""
+    def delete(self, bucket: str, name: str, generation: str | None = None) -> None:
+        """An object that is not there counts as deleted. With a generation, any other stays."""

@@ -16,6 +16,7 @@ BATCH_CLAIMS = RUN + "batches/{attempt}/"  # who may submit a Dataproc batch
 EXECUTIONS = RUN + "executions/{launch}"  # who may start a Cloud Run job
 OUTPUT_OWNERS = RUN + "outputs/{step}/{hash}"  # which item writes a file
 RATE_LIMITS = RUN + "pace/{step}"  # a series: when the next request may be sent
+MOVED = RUN + "moved/{hash}"  # the files that a load with `from` has moved
 STEP_LOGS = RUN + "{step}.log"  # on a laptop only
 
 # Finding runs without reading them.
@@ -40,6 +41,7 @@ WINDOWS = "windows/"  # PIPELINE/SPAN/, with the window's files and its series o
 MARKERS = "markers/{pipeline}/{folder}"  # the folder's owner and its series of batches
 ACTIVATIONS = "activations"  # a series: since when each upload trigger holds
 RETENTION_CUTOFF = "horizon"  # a series: before when records may have expired
+ARCHIVED = "archived/"  # BUCKET/NAME/GENERATION.HASH: where a load put an upload. Never expires.
 HELD_EVENTS = "held_events/"  # on a laptop only: those of a pipeline that has errors
 
 # Alerts.
