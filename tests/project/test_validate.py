@@ -56,6 +56,8 @@ def test_every_error_is_reported_at_once_with_its_line(tmp_path):
     ("pipeline", "message"),
     [
         ("", "expected `key: value`"),
+        (f'trigger: {{schedule: "{{{{ vars.cron }}}}"}}\n{STEPS}', "cannot be a template"),
+        (f'trigger: {{schedule: "0 {{{{vars.hour}}}} * * *"}}\n{STEPS}', "under `environments`"),
         ("steps:\n\ta: 1", "spaces, not tabs"),
         (f"steps:\n  a: {{{STEP}}}\n  a: {{{STEP}}}", "appears twice"),
         ("steps: {a: {}}", "say what the step does"),

@@ -42,7 +42,15 @@ def test_a_body_becomes_parameters_once_for_each_message(site, push):
 
 @pytest.mark.parametrize(
     ("body", "cause"),
-    [(b"", "id is required"), (b'{"id": 1.5}', "whole number"), (b"\xff", "JSON"), (b"[]", "JSON")],
+    [
+        (b"", "id is required"),
+        (b'{"id": 1.5}', "whole number"),
+        (b"\xff", "JSON"),
+        (b"[]", "JSON"),
+        (b'{"order": {"id": 7}}', "has it only as order.id. Only a body's top-level fields"),
+        (b'{"orders": [{"id": 7}]}', "has it only as orders.0.id"),
+        (b'{"id": {"value": 7}}', "A parameter holds one value"),
+    ],
 )
 def test_a_message_that_does_not_fit_is_a_failed_run(site, push, body, cause):
     push("m1", body)

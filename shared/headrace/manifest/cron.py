@@ -13,6 +13,11 @@ _SECOND = timedelta(seconds=1)
 
 def check(line: str) -> str:
     """The line with single spaces. Raises ValueError if Cloud Scheduler might read it otherwise."""
+    if "{{" in line or "{%" in line:
+        raise ValueError(
+            "a schedule cannot be a template, because it is set before any run. Write the cron "
+            "line itself. To vary it, patch it under `environments` in headrace.yaml."
+        )
     fields = line.split()
     if len(fields) != 5:
         raise ValueError('write five fields, minute hour day month weekday, like "0 6 * * *".')

@@ -78,6 +78,8 @@ def coerce(kind: ParamType, value: object) -> Any:
     except (ValueError, OverflowError):
         pass
     advice = " Put quotes around it." if kind == "string" else ""
+    if isinstance(value, dict | list):
+        advice = " A parameter holds one value. Give each its own, at the top level."
     raise ValueError(f"{value!r:.80} is not {_EXPECTED[kind]}.{advice}")
 
 

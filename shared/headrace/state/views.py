@@ -1,7 +1,8 @@
 """A run as `headrace runs --json` and the HTTP API show it. These names are public."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
@@ -43,15 +44,22 @@ class RunView(Struct, kw_only=True):
     error: str | None
     trigger: str
     created: datetime
+    # When its first step began.
+    started: datetime | None
     ended: datetime | None
     logical_time: datetime
+    # What `ds` is in it.
+    date: date
     files: list[str]
     params: dict[str, Any]
+    bytes_billed: int | None
     steps: dict[str, StepView]
 
 
 def view(journal: Journal) -> RunView:
     run, state = journal.run, journal.state
+    steps = {step.name: _step_view(journal, step) for step in journal.plan.steps}
+    billed = [step.bytes_billed for step in steps.values() if step.bytes_billed is not None]
     return RunView(
         id=run.id,
         pipeline=run.plan.pipeline,
@@ -59,11 +67,14 @@ def view(journal: Journal) -> RunView:
         error=state.error,
         trigger=run.trigger,
         created=run.created,
+        started=min((step.started for step in steps.values() if step.started), default=None),
         ended=state.updated if state.status.ended else None,
         logical_time=run.logical_time,
+        date=run.logical_time.astimezone(ZoneInfo(run.plan.timezone)).date(),
         files=[file.version.uri for file in run.files],
         params=_without_credentials(run.params, _defaults(journal)),
-        steps={step.name: _step_view(journal, step) for step in journal.plan.steps},
+        bytes_billed=sum(billed) if billed else None,
+        steps=steps,
     )
 
 

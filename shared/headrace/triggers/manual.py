@@ -22,9 +22,7 @@ def manual_run(
     variables: Mapping[str, object] | None = None,
     step: str | None = None,
 ) -> Run:
-    if unknown := sorted((variables or {}).keys() - plan.vars.keys()):
-        known = ", ".join(plan.vars) or "none"
-        raise UsageError(f'There is no variable "{unknown[0]}". The pipeline has: {known}.')
+    check_variables(plan, variables or {})
     run = new_run(
         services,
         only(plan, step) if step else plan,
@@ -34,3 +32,9 @@ def manual_run(
         params=params or {},
     )
     return replace(run, vars=dict(variables or {}), only_step=step)
+
+
+def check_variables(plan: Plan, variables: Mapping[str, object]) -> None:
+    if unknown := sorted(variables.keys() - plan.vars.keys()):
+        known = ", ".join(plan.vars) or "none"
+        raise UsageError(f'There is no variable "{unknown[0]}". The pipeline has: {known}.')

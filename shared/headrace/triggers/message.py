@@ -1,6 +1,7 @@
 """The runs that a message on a user's topic asks for."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from headrace.core.errors import UsageError
 from headrace.core.logs import log
 from headrace.manifest import params
-from headrace.manifest.plan import Manifest, Param
+from headrace.manifest.plan import Manifest, Param, find_all
 from headrace.ports.services import Services
 from headrace.triggers.runs import begin, new_run
 
@@ -48,5 +49,19 @@ def _parameters(declared: Mapping[str, Param], body: bytes) -> dict[str, Any]:
         given = _DECODER.decode(body) if body and declared else {}
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise UsageError(f"Its body must be a JSON object of parameters: {error}.") from None
+    for name, param in declared.items():
+        if param.required and given.get(name) is None and (path := _nested(given, name)):
+            raise UsageError(
+                f"Parameter {name} is required, and the body has it only as {path:.200}. Only a "
+                "body's top-level fields become parameters, so have the publisher send it there."
+            )
     # A topic has other readers, so its messages may say more than a pipeline asks.
     return params.resolve(declared, {name: given[name] for name in declared if name in given})
+
+
+def _nested(body: dict[str, Any], name: str) -> str | None:
+    """The path of a field below the top that is meant: order.id, for `id` or for `order_id`."""
+    paths = (list(map(str, at)) for at, _ in find_all(object, body) if len(at) > 1)
+    with suppress(RecursionError):
+        return next((".".join(p) for p in paths if name in (p[-1], "_".join(p[-2:]))), None)
+    return None

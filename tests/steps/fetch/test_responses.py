@@ -1,6 +1,8 @@
 import gzip
+import io
 import json
 import time
+import zipfile
 
 import pytest
 from hypothesis import given, settings
@@ -84,6 +86,12 @@ def test_each_format_gives_its_records(web, handler, settings, records):
     assert web.records() == records
 
 
+def zipped():
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("a.csv", "id\n1\n")
+    return content.getvalue()
+
+
 def trickle():
     for _ in range(600):
         yield b" "
@@ -101,6 +109,9 @@ def trickle():
         (reply(""), {}, "is not JSON"),
         (reply("[" * 200_000), {}, "is not JSON"),
         (reply(b'["\xe9"]'), {}, "Set `encoding`"),
+        (reply(zipped(), "application/zip"), {}, "is a zip archive"),
+        (reply(zipped(), "text/csv"), {"encoding": "latin-1"}, "A `load` step then reads it"),
+        (reply(gzip.compress(b"[]"), "application/gzip"), {}, "is a gzip file"),
         (reply("a,b\n1\n", "text/csv"), {}, "line 2 of the reply has 1 values"),
         (reply("a;b\n1;2\n", "text/csv"), {}, "Set `delimiter`"),
         (reply("a,a\n1,2\n", "text/csv"), {}, 'two columns named "a"'),

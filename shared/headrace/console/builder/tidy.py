@@ -40,7 +40,7 @@ def _styled(value: Any) -> Any:
                 items.fa.set_flow_style()
             return items
         case str() if "\n" in value and value.replace("\n", "").replace("\t", "").isprintable():
-            return LiteralScalarString(f"{value}\n")
+            return LiteralScalarString(value.removesuffix("\n") + "\n")
         case str() if not value.isprintable() or any(mark in value for mark in "*{"):
             return DoubleQuotedScalarString(value)
     return value

@@ -14,9 +14,16 @@ from headrace.core.errors import BadInput
 from headrace.core.logs import redact
 from headrace.ports.web import Reply
 from headrace.spec.base import nearest, suggest
-from headrace.steps.fetch.settings import FetchSettings, Format
+from headrace.steps.fetch.settings import AS_IT_IS, FetchSettings, Format
 
 _NULL = Raw(b"null")
+_FILE_SIGNATURES = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook",
+    b"PK\x05\x06": "an empty zip archive",
+    b"\x1f\x8b": "a gzip file",
+    b"PAR1\x15": "a Parquet file",
+    b"Obj\x01": "an Avro file",
+}
 # Lawful inside a JSON string, but some readers of lines would break there.
 _LINE_BREAKS = {mark.encode(): b"\\u%04x" % ord(mark) for mark in "\x85\u2028\u2029"}
 
@@ -27,6 +34,7 @@ class Document:
     def __init__(self, settings: FetchSettings, reply: Reply, url: str) -> None:
         self._settings = settings
         self._is_empty = reply.status == 204
+        _refuse_a_file(reply.body)
         header = Message()
         header["Content-Type"] = reply.headers.get("Content-Type", "")
         self._format = settings.format or _format(header.get_content_subtype(), url)
@@ -113,6 +121,15 @@ class Document:
             lines = (line for line in text.split("\n") if line.strip())
             return Raw(b"[%s]" % b",".join(msgspec.json.decode(line, type=Raw) for line in lines))
         return msgspec.json.decode(text, type=Raw)
+
+
+def _refuse_a_file(body: bytes) -> None:
+    """Or it would be taken for text in a wrong encoding."""
+    for signature, kind in _FILE_SIGNATURES.items():
+        if body.startswith(signature):
+            raise BadInput(
+                f"the reply is {kind}, and fetch reads only JSON, XML and CSV. {AS_IT_IS}"
+            )
 
 
 def excerpt(reply: Reply) -> str:

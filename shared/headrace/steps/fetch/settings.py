@@ -19,6 +19,10 @@ from headrace.steps.fetch import urls
 
 type Format = Literal["json", "jsonl", "xml", "csv"]
 
+AS_IT_IS = (
+    "To save a file as it is, download it to an output of a `command` step, as with curl. "
+    "A `load` step then reads it, also from a zip archive."
+)
 _RATE = r"([1-9]\d{0,8})/([smhd])"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -191,7 +195,9 @@ class FetchSettings(StepSettings):
         has_fields = isinstance(self.body, dict) or self.form is not None
         if self.paginate and self.paginate.send_in == "body" and not has_fields:
             raise Mistake("it needs a `body` or `form` with keys.", "paginate", "send_in")
-        if self.to.lower().endswith(("/", ".csv", ".gz", ".parquet", ".xlsx", ".xml")):
+        if self.to.lower().endswith((".gz", ".parquet", ".xlsx")):
+            raise Mistake(f"fetch writes one JSON Lines file, named .jsonl. {AS_IT_IS}", "to")
+        if self.to.lower().endswith(("/", ".csv", ".xml")):
             raise Mistake("fetch writes one JSON Lines file. End its name with .jsonl.", "to")
         return self
 
@@ -202,6 +208,8 @@ class FetchSettings(StepSettings):
         return _SECONDS[rate[2]] / int(rate[1]) if rate else 0
 
     def warnings(self, root: Path, variables: Mapping[str, Any]) -> Iterator[Mistake]:
+        if self.to.lower().endswith(".zip"):
+            yield Mistake(f"fetch writes JSON Lines, and no zip archive. {AS_IT_IS}", "to")
         if self.paginate and self.paginate.page and self.paginate.start is None:
             yield Mistake(
                 "without `start`, pages are asked for from 1, and a service that counts from 0 "
