@@ -54,12 +54,17 @@ def _pattern(match: str) -> list[_Token]:
     return tokens + [_Token(frozenset({c.lower(), c.upper()})) for c in pattern.extension]
 
 
-def _output(name: str, pipeline: Pipeline) -> list[_Token]:
-    """The names that a setting may become."""
+def _pieces(name: str) -> list[nodes.Node]:
+    """All from the first statement to the last counts as one piece, which may be anything."""
     found = list(pieces(parsed(name)))
     if statements := [n for n, piece in enumerate(found) if isinstance(piece, nodes.Stmt)]:
         del found[statements[0] : statements[-1]]
-    return [token for piece in found for token in _value(piece, pipeline)]
+    return found
+
+
+def _output(name: str, pipeline: Pipeline) -> list[_Token]:
+    """The names that a setting may become."""
+    return [token for piece in _pieces(name) for token in _value(piece, pipeline)]
 
 
 def _value(piece: nodes.Node, pipeline: Pipeline) -> list[_Token]:
@@ -99,6 +104,30 @@ def _overlap(one: list[_Token], other: list[_Token]) -> bool:
         waiting += moves - reached
         reached |= moves
     return (len(one), len(other)) in reached
+
+
+def _read(pattern: str, pipeline: Pipeline) -> list[_Token]:
+    """The names that a step's pattern, which may have templates, can take."""
+    tokens = []
+    for piece in _pieces(pattern):
+        if not isinstance(piece, nodes.TemplateData):
+            tokens += _value(piece, pipeline)
+            continue
+        try:
+            # After a template, the text may begin with a slash, as no whole pattern does.
+            tokens += _pattern(f"x{piece.data}")[1:]
+        except ValueError:
+            tokens += _literal(piece.data)
+    return tokens
+
+
+def may_read(pattern: str, reader: Pipeline, path: str, writer: Pipeline) -> bool:
+    """Whether a pattern can take what is written to a path. Each is BUCKET/NAME, or a folder."""
+    (bucket, pattern), (target, name) = pattern.split("/", 1), path.split("/", 1)
+    return bucket == target and _overlap(
+        _output(name, writer) + _ANYTHING * path.endswith("/"),
+        _read(pattern, reader) + _ANYTHING * f"/{pattern}".endswith("/"),
+    )
 
 
 def _started_by(path: str, writer: Pipeline, pipelines: Mapping[str, Pipeline]) -> Iterator[str]:

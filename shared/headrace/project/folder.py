@@ -45,6 +45,9 @@ class Reading:
     named_files: set[str]
     # Whether all errors are those of single pipelines.
     has_valid_settings: bool
+    spec: ProjectSpec
+    # The YAML of each file with the environment's patch applied, whether or not it is valid.
+    written: Mapping[str, dict[str, Any] | None]
 
     @property
     def errors(self) -> list[Problem]:
@@ -103,8 +106,16 @@ def read_project(root: Path, drafts: Mapping[str, str], environment: str | None 
     # In a file with errors, any value may be a file's name.
     texts = find_all(str, [each.data for each in documents if each.has_errors])
     named.update(text for _, text in texts if Path(text).suffix and "\n" not in text)
-    invalid = _invalid(documents)
-    return Reading(manifest, problems, context.connections, invalid, named, not settings.has_errors)
+    return Reading(
+        manifest,
+        problems,
+        context.connections,
+        _invalid(documents),
+        named,
+        has_valid_settings=not settings.has_errors,
+        spec=spec,
+        written={document.name: document.data for document in documents},
+    )
 
 
 def _invalid(documents: Sequence[Document]) -> dict[str, InvalidPipeline]:

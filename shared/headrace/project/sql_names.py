@@ -5,7 +5,7 @@ This goes by sqlglot's tokens, because its parser passes over scripts and much o
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sqlglot.dialects.bigquery import BigQuery
@@ -13,6 +13,9 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from headrace.manifest.templates import without_templates
+
+# A token as a keyword would be written, and its text. A path counts as one token.
+type Word = tuple[str, str]
 
 _STRINGS = (TokenType.STRING, TokenType.RAW_STRING, TokenType.BYTE_STRING)
 _NAME = re.compile(r"(?:([a-z0-9][a-z0-9.:-]*)\.)?(\w+)\.([^.]+)")
@@ -22,6 +25,7 @@ _WRITING = {
     *(f"{verb} TABLE" for verb in ("ALTER", "DROP", "TRUNCATE")),
     *(f"CREATE {kind}" for kind in ("TABLE", "VIEW", "FUNCTION", "PROCEDURE", "MODEL")),
     *("CREATE MATERIALIZED VIEW", "CREATE EXTERNAL TABLE", "CREATE SNAPSHOT TABLE"),
+    *("CREATE TABLE FUNCTION", "LOAD DATA INTO", "LOAD DATA OVERWRITE"),
 }
 _FUNCTION_PREFIXES = {
     *("AEAD", "AI", "BQ", "HLL_COUNT", "KEYS", "KLL_QUANTILES", "ML", "NET", "OBJ"),
@@ -69,22 +73,41 @@ def with_gaps(template: str) -> str:
 
 
 def names_read(sql: str) -> set[str]:
-    return {name for path in _paths(sql) if (name := _in_a_dataset(path))}
+    return read_in(list(words_of(sql)))
 
 
 def names_written(template: str) -> Iterator[str]:
     """What a statement or a script creates or changes."""
+    targets = targets_in(words_of(with_gaps(template)))
+    return (name[0] for text in targets if (name := _TARGET.match(text)))
+
+
+def read_in(words: Sequence[Word]) -> set[str]:
+    return {name for path in _paths(words) if (name := in_a_dataset(path))}
+
+
+def targets_in(words: Iterable[Word]) -> Iterator[str]:
+    """What follows each verb that writes. It may be a temporary table, or only a keyword."""
     before: list[str] = []
-    for word, text in _words(with_gaps(template)):
-        is_target = any(" ".join(before[-count:]) in _WRITING for count in (1, 2, 3))
-        if is_target and word != "'" and (name := _TARGET.match(text)):
-            yield name[0]
-        if word not in ("OR", "REPLACE", "IF", "NOT", "EXISTS"):
+    for word, text in words:
+        if word != "'" and any(" ".join(before[-count:]) in _WRITING for count in (1, 2, 3)):
+            yield text
+        if word not in ("OR", "REPLACE", "IF", "NOT", "EXISTS", "TEMP", "TEMPORARY"):
             before.append(word)
 
 
-def _paths(sql: str) -> Iterator[str]:
-    scope, found = _Scope(), list(_words(sql))
+def routines_in(words: Sequence[Word]) -> set[str]:
+    """The functions and procedures that are called or defined."""
+    return {
+        re.sub(r"(?i)^SAFE\.", "", text)
+        for (last, _), (_, text), (following, _) in zip(words, words[1:], words[2:], strict=False)
+        if following == "(" and _is_routine(text)
+        if last not in _DEFINING - {"FUNCTION", "PROCEDURE"} and last != "MERGE"
+    }
+
+
+def _paths(found: Sequence[Word]) -> Iterator[str]:
+    scope = _Scope()
     # Each with the aliases before it. Those of an outer query may come after it.
     sources: list[tuple[str, set[str], _Scope]] = []
     words = ["", "", *(word for word, _ in found), ""]
@@ -137,8 +160,7 @@ def _is_routine(path: str) -> bool:
     return len(parts) > 1 and parts[0] not in _FUNCTION_PREFIXES
 
 
-def _words(sql: str) -> Iterator[tuple[str, str]]:
-    """Each token as a keyword would be written, and its text. A path counts as one token."""
+def words_of(sql: str) -> Iterator[Word]:
     tokenizer = _Tokenizer("bigquery")
     # Up to a quote that is never closed, the tokens are good.
     with contextlib.suppress(TokenError):
@@ -167,7 +189,7 @@ def _continues(last: Token, token: Token) -> bool:
     return touches and is_part and re.fullmatch(r"[\w.*-]+", token.text) is not None
 
 
-def _in_a_dataset(path: str) -> str | None:
+def in_a_dataset(path: str) -> str | None:
     if view := re.search(r"(?i)(^|\.)INFORMATION_SCHEMA\.", path):
         # What comes before it may as well be a region or a project, which no dataset is like.
         is_of_project = path.upper().endswith(".SCHEMATA")
