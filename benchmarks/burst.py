@@ -11,8 +11,6 @@ import io
 import math
 import sys
 import tempfile
-from collections import Counter
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -28,74 +26,10 @@ from headrace.ports.services import Clock, Services
 from headrace.ports.warehouse import Query
 from headrace.project.folder import Project
 from headrace.state.runs import RunIndex
+from tests.harness.meter import Meter
 
 TARGETS = {"class A a file": 1.2, "class B a file": 2.4, "BigQuery jobs a batch": 10}
 ROWS = 10
-PAGE = 1000
-# The client reads and uploads in pieces of this size.
-CHUNK = 8 * 1024 * 1024
-
-
-class Meter:
-    """An ObjectStore that bills as GCS does. A call that it has no price for is an error."""
-
-    def __init__(self, store):
-        self._store = store
-        self.bill = Counter()
-
-    def __getattr__(self, method):
-        kind = {"create": "A", "write": "A", "read": "B", "stat": "B", "checksum": "B"}
-        price = (kind | {"delete": "free"})[method]
-
-        def call(*arguments):
-            self.bill[price, method] += 1
-            return getattr(self._store, method)(*arguments)
-
-        return call
-
-    def list(self, *arguments, **options):
-        return self._paged(self._store.list(*arguments, **options))
-
-    def folders(self, *arguments):
-        return self._paged(self._store.folders(*arguments))
-
-    def _paged(self, entries):
-        self.bill["A", "list"] += 1
-        for position, entry in enumerate(entries):
-            self.bill["A", "list"] += position > 0 and position % PAGE == 0
-            yield entry
-
-    @contextmanager
-    def open(self, version):
-        with self._store.open(version) as stream:
-            yield io.BufferedReader(_Ranges(stream, self.bill), CHUNK)
-
-    def total(self, price):
-        return sum(count for (kind, _), count in self.bill.items() if kind == price)
-
-
-class _Ranges(io.RawIOBase):
-    """Each read that brings bytes is one request. The size is known, so the end costs none."""
-
-    def __init__(self, stream, bill):
-        self._stream, self._bill = stream, bill
-        self.seek = stream.seek
-
-    def readable(self):
-        return True
-
-    def seekable(self):
-        return True
-
-    def readall(self):
-        data = self._stream.read()
-        self._bill["B", "ranged read"] += bool(data)
-        return data
-
-    def readinto(self, buffer):
-        count = self._stream.readinto(buffer)
-        self._bill["B", "ranged read"] += bool(count)
-        return count
 
 
 class _HastyClock(Clock):

@@ -20,3 +20,8 @@ def pipeline_of(run_id: str) -> str:
 def newest_first(number: int) -> str:
     """A name under which higher numbers sort earlier: listings only ever ascend."""
     return f"{10**17 - 1 - number:017d}"
+
+
+def number_of(name: str) -> int:
+    """The inverse of `newest_first`."""
+    return 10**17 - 1 - int(name)

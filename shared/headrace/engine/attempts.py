@@ -53,21 +53,23 @@ def take_turn(journal: Journal, make_step: StepFactory, step: StepPlan, index: i
         # A next attempt starts with an empty report, but for what this one has cost.
         bill = journal.pack(Report(bytes_billed=context.report.bytes_billed))
         return _after_stopping(item, step, bill, clock.now())
-    return _after_outcome(journal, item, outcome, clock.now())
+    return _after_outcome(journal, step, item, outcome, clock.now())
 
 
 def _with_report(journal: Journal, item: Item, context: StepContext) -> Item:
-    return replace(item, report=journal.pack(context.report))
+    return replace(item, report=journal.pack_progress(context.step, context.report))
 
 
-def _after_outcome(journal: Journal, item: Item, outcome: Outcome, now: datetime) -> Item:
+def _after_outcome(
+    journal: Journal, step: StepPlan, item: Item, outcome: Outcome, now: datetime
+) -> Item:
     match outcome:
         case Done(output, skipped):
             status = Status.SKIPPED if skipped else Status.SUCCEEDED
             ended = _ended(item, status, now)
             return replace(ended, output=journal.pack(output), error=None)
         case Continue(checkpoint):
-            stored = journal.pack(checkpoint)
+            stored = journal.pack_progress(step, checkpoint)
             return replace(item, status=Status.RUNNING, checkpoint=stored, progressed=now, due=now)
         case Wait(seconds):
             if seconds is None:

@@ -59,7 +59,7 @@ class StepContext:
     attempt: int
     # The names that templates see.
     scope: Mapping[str, Any]
-    # The step may change it. It is stored after each call, also one that raises.
+    # The step may change it. It is stored with the next checkpoint, error, sleep or end.
     report: Report
     stored_checkpoint: Any
 

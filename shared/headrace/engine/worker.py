@@ -11,13 +11,7 @@ from msgspec.structs import replace
 from headrace.core.logs import labelled, log
 from headrace.engine import admission
 from headrace.engine.attempts import take_turn
-from headrace.engine.graph import (
-    StepGate,
-    all_items,
-    begin_ready_items,
-    is_in_flight,
-    items_in_flight,
-)
+from headrace.engine.graph import Agenda, StepGate, all_items, is_in_flight
 from headrace.engine.step import StepFactory
 from headrace.ports.services import Services
 from headrace.state.records import Item, Status, status_of
@@ -40,7 +34,7 @@ def advance(
 
     `orchestrator` is the gate of the runs that Airflow or Argo orchestrates.
     """
-    journal = Journal(services, run_id)
+    journal = Journal(services, run_id, number)
     state = journal.state
     with labelled(run=run_id, pipeline=journal.plan.pipeline):
         if state.number > number and state.wake_at:
@@ -61,27 +55,34 @@ def advance(
                 journal.wake(journal.state.wake_at or services.clock.now() + CONCURRENT_GRACE)
         if journal.state.status.ended:
             admission.leave(journal)
-            RunIndex(services).deactivate(run_id, journal.state.number)
+            _deactivate(journal)
 
 
 def cancel_if_queued(journal: Journal) -> bool:
     """End a run that has not begun, which spares it a task. The caller wakes whoever is next."""
     state, index = journal.state, RunIndex(journal.services)
-    if state.admitted or items_in_flight(journal):
+    agenda = Agenda(journal, StepGate())
+    if state.admitted or agenda.in_flight():
         return False
     if state.number == 0:
         # Whoever recorded it may have died before listing it, and nobody does from state 1 on.
         index.add(journal.run)
     state.cancelling = True
-    begin_ready_items(journal, StepGate())
+    agenda.begin_ready_items()
     try:
         with labelled(run=journal.run.id, pipeline=journal.plan.pipeline):
             _end(journal)
     except Overtaken:
         return False
     admission.leave_queues(journal)
-    index.deactivate(journal.run.id, state.number)
+    _deactivate(journal)
     return True
+
+
+def _deactivate(journal: Journal) -> None:
+    state = journal.state
+    # A run that was never retried has only the entry 0, which spares a listing.
+    RunIndex(journal.services).deactivate(journal.run.id, state.number if state.retries else 0)
 
 
 class _Invocation:
@@ -92,16 +93,14 @@ class _Invocation:
         self._make_step = make_step
         self._clock = journal.services.clock
         self._began = self._progressed = self._clock.now()
-        self._saved = dict(journal.state.items)
 
     def work(self) -> None:
         while True:
             try:
                 return self._work()
             except Overtaken:
-                if (stored := self._gate.catch_up(self._journal, self._saved)) is None:
+                if not self._gate.catch_up(self._journal):
                     raise
-                self._saved = stored
 
     def _work(self) -> None:
         journal, state = self._journal, self._journal.state
@@ -113,9 +112,10 @@ class _Invocation:
                 state.admitted = True
             else:
                 return self._sleep_until(self._clock.now() + admission.LOOK_AGAIN, Status.QUEUED)
+        agenda = Agenda(journal, self._gate)
         while True:
-            begin_ready_items(journal, self._gate)
-            flying = items_in_flight(journal)
+            agenda.begin_ready_items()
+            flying = agenda.in_flight()
             if not flying:
                 until = self._gate.wait_until(journal)
                 return self._sleep_until(until) if until else _end(journal)
@@ -135,21 +135,20 @@ class _Invocation:
             with labelled(step=step.name):
                 step = self._gate.as_run_here(journal, step)
                 after = take_turn(journal, self._make_step, step, index)
-                journal.state.put(step.name, index, after)
+                agenda.put(step, index, after)
                 if after.status.ended:
                     log.info(after.status)
-            if _is_news(item, after):
+            if _is_news(item, after) or item.report != after.report:
                 self._progressed = self._clock.now()
 
     def _has_news(self) -> bool:
-        saved, items = self._saved.get, self._journal.state.items.items()
-        return any(_is_news(saved(key), item) for key, item in items if saved(key) is not item)
+        state = self._journal.state
+        return any(_is_news(saved, state.items[key]) for key, saved in state.unsaved.items())
 
     def _save(self, status: Status, wake_at: datetime | None = None) -> None:
         state = self._journal.state
         state.status, state.wake_at = status, wake_at
         self._journal.save()
-        self._saved = dict(state.items)
 
     def _sleep_until(self, due: datetime, status: Status = Status.WAITING) -> None:
         wake_at = min(due, self._clock.now() + _LONGEST_SLEEP)
@@ -171,10 +170,8 @@ def _end(journal: Journal) -> None:
         log.info("The run ended: %s.", status, extra={"event": f"run_{status}"})
 
 
-def _is_news(before: Item | None, after: Item) -> bool:
-    """Whether more has changed than the time of the next look, which is not worth a write."""
-    if before is None:
-        return True
+def _is_news(before: Item, after: Item) -> bool:
+    """Whether the change is worth a write. The report and the next look can wait for one."""
     if is_in_flight(before) and is_in_flight(after):
-        return replace(before, status=after.status, due=after.due) != after
+        return replace(before, status=after.status, due=after.due, report=after.report) != after
     return before != after

@@ -4,12 +4,11 @@ Everything else stays here, such as `if`, `for_each` and what a failure blocks, 
 means the same under every orchestrator.
 """
 
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from headrace.engine.graph import StepGate
+from headrace.engine.graph import StepGate, all_items, is_in_flight
 from headrace.manifest.plan import StepPlan
 from headrace.state.records import Item, Status
 from headrace.state.runs import Journal
@@ -75,8 +74,8 @@ class OrchestratorGate(StepGate):
                     state.put(step.name, index, lapsed)
         return None
 
-    def catch_up(self, journal: Journal, saved: Mapping[str, Item]) -> dict[str, Item] | None:
-        """After a save that was overtaken: the stored items, if only releases had come between.
+    def catch_up(self, journal: Journal) -> bool:
+        """After a save that was overtaken: whether only releases had come between.
 
         The journal is then the newest state with this worker's unsaved turns on top. Dropping those
         would repeat a mail whenever a step beside it was released.
@@ -86,9 +85,9 @@ class OrchestratorGate(StepGate):
         state = journal.state
         # The failed save has counted its own number.
         if state.number - (mine.number - 1) != state.releases - mine.releases:
-            return None
-        stored = dict(state.items)
-        for key, item in saved.items():
-            if item.status in (Status.RUNNING, Status.WAITING):
-                state.items[key] = replace(mine.items[key], release=stored[key].release)
-        return stored
+            return False
+        for step, index, stored in all_items(journal):
+            if is_in_flight(mine.saved_item(step.name, index)):
+                item = replace(mine.item(step.name, index), release=stored.release)
+                state.put(step.name, index, item)
+        return True

@@ -108,6 +108,8 @@ class Services:
     ) -> None:
         self.deployment = deployment
         self.clock = clock or Clock()
+        # For each series of records: the newest number that this process has seen, and when.
+        self.numbers_seen: dict[str, tuple[int, datetime]] = {}
         self._providers = providers
         self._made: dict[str, Any] = {}
         self._making = threading.RLock()

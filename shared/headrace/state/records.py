@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from enum import StrEnum
-from itertools import repeat
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -156,14 +155,14 @@ class Fanout(Record, frozen=True, kw_only=True):
 _NOT_BEGUN = Item()
 
 
-class State(Struct, kw_only=True, omit_defaults=True):
+class State(Struct, kw_only=True, omit_defaults=True, dict=True):
     """How far a run has come. Each change is a new record with the next number."""
 
     format: int
     number: int = 0
     # Tells a writer its own record from a concurrent writer's with the same content.
     writer: str = ""
-    # If set, the stored record holds only the items that differ from that record's.
+    # If set, the stored record holds only the items that have changed since that state.
     base: int | None = None
     status: Status = Status.QUEUED
     error: str | None = None
@@ -185,21 +184,25 @@ class State(Struct, kw_only=True, omit_defaults=True):
     fanouts: dict[str, Fanout] = {}
     items: dict[str, Item] = {}
 
+    @functools.cached_property
+    def unsaved(self) -> dict[str, Item]:
+        """The items that `put` has changed since the last save, as they were then."""
+        return {}
+
     def item(self, step: str, index: int) -> Item:
         return self.items.get(f"{step}/{index}", _NOT_BEGUN)
 
     def put(self, step: str, index: int, item: Item) -> None:
-        self.items[f"{step}/{index}"] = item
+        key = f"{step}/{index}"
+        self.unsaved.setdefault(key, self.item(step, index))
+        self.items[key] = item
+
+    def saved_item(self, step: str, index: int) -> Item:
+        return self.unsaved.get(f"{step}/{index}", self.item(step, index))
 
     def items_of(self, step: str) -> Iterator[Item]:
         count = self.fanouts[step].count if step in self.fanouts else 1
-        # A worker goes through all items at every turn, so this loop stays out of Python.
-        return map(self.items.get, _keys(step, count), repeat(_NOT_BEGUN))
-
-
-@functools.lru_cache(maxsize=128)
-def _keys(step: str, count: int) -> tuple[str, ...]:
-    return tuple(f"{step}/{index}" for index in range(count))
+        return (self.item(step, index) for index in range(count))
 
 
 def status_of(items: Iterable[Item]) -> Status:

@@ -13,15 +13,19 @@ from msgspec.structs import replace
 
 from headrace.core.errors import HeadraceError, NotFound, PermanentError
 from headrace.core.ids import digest, newest_first
-from headrace.manifest.plan import Plan
+from headrace.manifest.plan import Plan, StepPlan
 from headrace.ports.services import Services
 from headrace.state import layout
-from headrace.state.records import Run, State, Stored
-from headrace.state.store import FORMAT, Series, StateStore, Versioned
+from headrace.state.records import Item, Run, State, Stored
+from headrace.state.store import FORMAT, LAYERED_FORMAT, Series, StateStore, Versioned
 
 _INLINE_BYTES = 2048
-# A state with more items than this is stored as its difference from an earlier one.
+# What the checkpoints, or the reports, of all steps without `for_each` may add to a state.
+_PROGRESS_BYTES = 128 * 1024
+# A state with more items than this is stored as a layer of changes on top of an earlier one.
 _WHOLE_ITEMS = 32
+# A layer of this many items is not written again.
+_FULL_LAYER = 256
 # A run of more files cannot afford a write for each, so its entries hold many names' hashes.
 _FEW_FILES = 5
 _HASHES_IN_A_NAME = 25
@@ -47,7 +51,7 @@ def wake(services: Services, run: Run, number: int, at: datetime | None = None) 
 
 
 class Journal:
-    def __init__(self, services: Services, run_id: str) -> None:
+    def __init__(self, services: Services, run_id: str, likely_number: int | None = None) -> None:
         self.services = services
         self._store = StateStore(services)
         self._states = Series(services, layout.STATES.format(run=run_id), State)
@@ -57,15 +61,18 @@ class Journal:
         if run is None:
             raise NotFound(f'There is no run "{run_id}". `headrace runs` lists them.')
         self.run = run
-        self.reload()
+        self.reload(likely_number)
 
-    def reload(self) -> None:
-        state = self._states.newest() or State(format=FORMAT)
-        base = state if state.base is None else self._states.at(state.base)
-        if base is None:
-            raise PermanentError(f"State {state.base} of run {self.run.id} has been deleted.")
-        self._base = base
-        self.state = replace(state, items=base.items | state.items)
+    def reload(self, likely_number: int | None = None) -> None:
+        state = self._states.newest(likely_number) or State(format=FORMAT)
+        # The stored records that make up the state, oldest first.
+        self._layers = layers = [state]
+        while (number := layers[0].base) is not None:
+            if (base := self._states.at(number)) is None:
+                raise PermanentError(f"State {number} of run {self.run.id} has been deleted.")
+            layers.insert(0, base)
+        items = {key: item for layer in layers for key, item in layer.items.items()}
+        self.state = replace(state, items=items)
         self.plan = self.unpack(state.plan, Plan) if state.plan else self.run.plan
 
     def save(self) -> None:
@@ -73,25 +80,45 @@ class Journal:
         state.number += 1
         state.writer = self.services.clock.token()
         state.updated = self.services.clock.now()
-        changed = {k: item for k, item in state.items.items() if self._base.items.get(k) != item}
-        # A new base once the difference outgrows the square root keeps both kinds of record few.
-        whole = len(state.items) <= _WHOLE_ITEMS or len(changed) ** 2 > 4 * len(state.items)
-        if whole or self._base.number == 0:
-            record = replace(state, base=None, items=dict(state.items))
-        else:
-            record = replace(state, base=self._base.number, items=changed)
+        below, items = self._next_layer()
+        record = replace(
+            state,
+            format=LAYERED_FORMAT if len(below) > 1 else FORMAT,
+            base=below[-1].number if below else None,
+            items=items,
+        )
         if not self._states.put(state.number, record):
             raise Overtaken(f"Run {self.run.id} was changed by someone else.")
-        if record.base is None:
-            self._base = record
+        self._layers = [*below, record]
+        state.unsaved.clear()
+
+    def _next_layer(self) -> tuple[list[State], dict[str, Item]]:
+        """The layers that stay, and the items to store on top of them.
+
+        Layers of like size are joined until they are full. So a change is written only a few
+        times however many items the run has, and a reader needs few records.
+        """
+        state, below = self.state, [layer for layer in self._layers if layer.number]
+        is_mostly_stale = sum(len(layer.items) for layer in below) > 2 * len(state.items)
+        if len(state.items) <= _WHOLE_ITEMS or state.status.ended or is_mostly_stale:
+            return [], dict(state.items)
+        items = {key: state.items[key] for key in state.unsaved}
+        while below and len(below[-1].items) <= min(2 * len(items), _FULL_LAYER - 1):
+            items = below.pop().items | items
+        return below, items
 
     def wake(self, at: datetime | None = None) -> None:
         wake(self.services, self.run, self.state.number, at)
 
-    def pack(self, value: object) -> Stored:
+    def pack_progress(self, step: StepPlan, value: object) -> Stored:
+        """For a checkpoint or a report, whose own record would cost a write at each change."""
+        share = _PROGRESS_BYTES // len(self.plan.steps) if step.for_each is None else 0
+        return self.pack(value, max(share, _INLINE_BYTES))
+
+    def pack(self, value: object, inline_bytes: int = _INLINE_BYTES) -> Stored:
         data = msgspec.json.encode(value)
         plain = msgspec.json.decode(data)
-        if len(data) <= _INLINE_BYTES:
+        if len(data) <= inline_bytes:
             return Stored(value=plain)
         ref = digest(data.decode())
         if ref not in self._values:
@@ -205,7 +232,7 @@ class RunIndex:
         self._store.mark(f"{layout.ACTIVE}{run_id}/{number}")
 
     def deactivate(self, run_id: str, up_to: int) -> None:
-        for number in self._store.names(f"{layout.ACTIVE}{run_id}/"):
+        for number in self._store.names(f"{layout.ACTIVE}{run_id}/") if up_to else ["0"]:
             if int(number) <= up_to:
                 self._store.delete(f"{layout.ACTIVE}{run_id}/{number}")
 

@@ -1,11 +1,12 @@
 """Reading and writing records in the state bucket. `layout` says under which names."""
 
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
 
 from headrace.core.errors import PermanentError
-from headrace.core.ids import newest_first
+from headrace.core.ids import newest_first, number_of
 from headrace.manifest.plan import Record
 from headrace.ports.services import Services
 
@@ -14,7 +15,13 @@ FORMAT = 1
 # Of a run that has an incarnation. A worker that ignored the field would name other jobs, and so do
 # the work twice. During an upgrade it refuses the run instead, and leaves it to its successor.
 INCARNATED_FORMAT = 2
-_NEWEST_FORMAT = max(FORMAT, INCARNATED_FORMAT)
+# Of a state whose base has a base. A worker that read only one would take done items for queued.
+LAYERED_FORMAT = 3
+_NEWEST_FORMAT = max(FORMAT, INCARNATED_FORMAT, LAYERED_FORMAT)
+
+# Retention deletes only records that are weeks old, so none that follows a number seen this lately.
+_MEMORY = timedelta(hours=1)
+_MAX_REMEMBERED = 10_000
 
 
 class Versioned(Record, frozen=True, kw_only=True):
@@ -74,18 +81,42 @@ class Series[T]:
 
     def __init__(self, services: Services, name: str, kind: type[T]) -> None:
         self._store, self._prefix, self._kind = StateStore(services), f"{name}/", kind
+        self._clock, self._seen = services.clock, services.numbers_seen
 
-    def newest(self) -> T | None:
+    def newest(self, likely: int | None = None) -> T | None:
+        """A listing costs as much as twelve reads, so first try the number that was last seen.
+
+        `likely` stands in for that, in a series that keeps all its records. 0 means none yet.
+        """
+        now = self._clock.now()
+        if (seen := self._seen.get(self._prefix)) and now < seen[1] + _MEMORY:
+            likely = max(seen[0], likely or 0)
+        if likely is not None and self.at(likely + 1) is None:
+            record = self.at(likely) if likely else None
+            if record is not None or not likely:
+                return record
         names = self._store.names(self._prefix, limit=1)
-        return self._store.read(self._prefix + names[0], self._kind) if names else None
+        if not names:
+            return None
+        self._remember(number_of(names[0]), now)
+        return self._store.read(self._prefix + names[0], self._kind)
 
     def at(self, number: int) -> T | None:
         return self._store.read(self._prefix + newest_first(number), self._kind)
 
     def put(self, number: int, record: T) -> bool:
-        return self._store.create(self._prefix + newest_first(number), record)
+        now = self._clock.now()
+        is_ours = self._store.create(self._prefix + newest_first(number), record)
+        if is_ours:
+            self._remember(number, now)
+        return is_ours
 
     def append(self, seen: Numbered | None, **fields: Any) -> bool:
         """Write the version after `seen`. False if another writer has been quicker."""
         number = seen.number + 1 if seen else 1
         return self.put(number, self._kind(**fields | {"number": number}))
+
+    def _remember(self, number: int, now: datetime) -> None:
+        if len(self._seen) >= _MAX_REMEMBERED:
+            self._seen.clear()
+        self._seen[self._prefix] = number, now

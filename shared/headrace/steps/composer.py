@@ -112,12 +112,14 @@ class Composer(BaseStep):
                 raise PermanentError(f"Run {run_id} of the DAG {dag} was deleted in Airflow.")
             conf = context.evaluate(self.conf)
             found = airflow.trigger(server, dag, run_id, conf, self._logical_date(context))
+        is_recorded = bool(context.report.links)
         context.report.links["DAG run"] = found.url
         if not self.wait or found.state == "success":
             return _done(dag, run_id, found)
         if found.state == "failed":
             raise PermanentError(f"The DAG {dag} failed. Its tasks' logs are at {found.url}")
-        return Wait()
+        # Once the link is stored, a DAG run that is missing has been deleted.
+        return Wait() if is_recorded else Continue(run_id)
 
     def stop(self, context: StepContext) -> Outcome | None:
         run_id = context.checkpoint(str)

@@ -143,7 +143,7 @@ class Load(LoadSettings, BaseStep):
         report.rows_read, report.rows_loaded = read + rejected, loaded
         report.rows_rejected, report.rows_superseded = rejected, read - loaded
         if read:
-            _clean_up(context)
+            _clean_up(context, is_done=True)
         # A pipeline that looks for files itself goes on even if none was new.
         return Done({"rows": loaded}, skipped=skipped and not self.source)
 
@@ -155,10 +155,16 @@ def _position(checkpoint: LoadCheckpoint, files: Sequence[SourceFile]) -> str:
     return max(f"{f.version.created:%Y-%m-%dT%H:%M:%S.%f} {f.version.uri}" for f in files)
 
 
-def _clean_up(context: StepContext) -> None:
+def _clean_up(context: StepContext, *, is_done: bool = False) -> None:
+    services, checkpoint = context.services, context.checkpoint(LoadCheckpoint) or LoadCheckpoint()
     tables = [staging := staging_table(context, "load")]
-    if direct := (context.checkpoint(LoadCheckpoint) or LoadCheckpoint()).direct:
+    if direct := checkpoint.direct:
         tables += [leftovers_table(staging), *(file.table for file in direct.files)]
     for table in tables:
-        context.services.warehouse.drop_table(table)
-    context.clear_scratch()
+        services.warehouse.drop_table(table)
+    if is_done and checkpoint.staged and not direct:
+        # This spares a listing. What a worker staged before it died expires in a week.
+        for part in checkpoint.staged.parts:
+            services.objects.delete(services.deployment.state_bucket, part)
+    else:
+        context.clear_scratch()
