@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -106,6 +107,14 @@ def workbook(*sheets, **options):
             for r, row in enumerate(rows):
                 for c, cell in enumerate(row):
                     cell(sheet, r, c) if callable(cell) else sheet.write(r, c, cell)
+    return data.getvalue()
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for path, content in members.items():
+            archive.writestr(zipfile.ZipInfo(path), content, method)
     return data.getvalue()
 
 

@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import zipfile
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -231,13 +230,6 @@ def test_a_year_or_a_month_is_not_taken_for_a_day_number():
     assert result.column("day") == ["2026-03-01"]
 
 
-def zipped():
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w") as archive:
-        archive.writestr("a.csv", "a\n1\n")
-    return data.getvalue()
-
-
 FAR_CELL = [["n"], [lambda sheet, *_: sheet.write("XFD1048576", 1)]]
 UNREADABLE = {
     "cut.csv.gz": (lambda: gzip.compress(b"a,b\n1,2\n")[:-6], "damaged gzip"),
@@ -246,7 +238,6 @@ UNREADABLE = {
     "text.xlsx": (lambda: b"a,b\n", "named like a workbook"),
     "page.xls": (lambda: b"<html><table>", "HTML"),
     "scan.csv": (lambda: b"%PDF-1.7\n", "PDF"),
-    "files.zip": (zipped, "zip archive"),
     "wide.csv": (lambda: ",".join(f"c{n}" for n in range(10_000)), "9,990 columns"),
     "wide.json": (lambda: json.dumps(dict.fromkeys(map(str, range(10_000)))), "9,990 columns"),
     "name.csv": (lambda: "a" * 301 + "\n1\n", "300 characters"),

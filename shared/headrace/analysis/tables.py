@@ -7,7 +7,7 @@ from headrace.analysis.dialect import Columns, columns_of, scalar
 from headrace.analysis.queries import sample_scope
 from headrace.analysis.scripts import MORE_COLUMNS
 from headrace.core.errors import BadInput
-from headrace.files.names import PROVENANCE, RUN_ID, SOURCE_SHEET, UPLOADED_AT
+from headrace.files.names import PROVENANCE, RUN_ID, SOURCE_MEMBER, SOURCE_SHEET, UPLOADED_AT
 from headrace.manifest.plan import Pipeline
 from headrace.manifest.templates import render, without_templates
 from headrace.steps import make_step
@@ -49,6 +49,7 @@ def _loaded(load: LoadSettings) -> Columns:
         columns |= _MORE
     columns |= columns_of(PROVENANCE)
     # A table gets these when it first needs them.
+    columns |= columns_of([SOURCE_MEMBER])
     columns |= columns_of({"merge": [COLUMN_SOURCES], "append": [SOURCE_SHEET]}.get(load.mode, []))
     if load.mode == "history":
         time = columns.get([*load.order_by, UPLOADED_AT][0].lower())

@@ -79,6 +79,8 @@ def _settings(step: dict[str, Any], assignments: list[str]) -> FileSettings:
         if key == "null_values":
             markers.append(value)
         read[key] = markers if key == "null_values" else value
+        if key in ("widths", "lists"):
+            read[key] = value.strip("[]").replace(" ", "").split(",")
     written = {key: step[key] for key in FileSettings.model_fields if key in step} | {"read": read}
     document = Document(Path(), "--read", "{}")
     if settings := document.validate(FileSettings, written):
@@ -97,7 +99,7 @@ def as_report(result: "Preview") -> dict[str, Any]:
         "rows_read": result.rows_good + result.rows_rejected,
         "rows_rejected": result.rows_rejected,
         "rows": plain(result.rows),
-        "rejects": [fault._asdict() for fault in result.faults],
+        "rejects": [fault.as_json() for fault in result.faults],
         "notes": result.notes,
     }
 

@@ -54,14 +54,17 @@ def rejects(
 def _entries(file: RejectedFile) -> Iterator[dict[str, Any]]:
     where = {"step": file.step, "file": file.file.uri}
     for fault in file.faults():
-        yield where | fault._asdict()
+        yield where | fault.as_json()
     if file.refusal:
         yield where | {"line": None, "column": None, "value": None, "reason": file.verdict}
 
 
 def _show(entries: Iterator[dict[str, Any]], limit: int) -> None:
     keys = ["file", "line", "column", "value", "reason"]
-    rows = [[str(entry[key] or "") for key in keys] for entry in itertools.islice(entries, limit)]
+    rows = []
+    for entry in itertools.islice(entries, limit):
+        file = "/".join(filter(None, (entry["file"], entry.get("member"))))
+        rows.append([file, *(str(entry[key] or "") for key in keys[1:])])
     for row in rows:
         row[3] = row[3] if len(row[3]) <= _VALUE_WIDTH else f"{row[3][:_VALUE_WIDTH]}..."
     show_table(keys, rows)

@@ -20,6 +20,9 @@ _IF_NO_COLUMNS = {
     "excel": f"Otherwise check read.header_row and read.sheet. {_IF_NO_HEADER}",
     "json": "Records that are wrapped in an object load as one JSON column, for SQL to unnest.",
     "parquet": "Otherwise narrow the pattern that matched this file.",
+    "avro": "Otherwise narrow the pattern that matched this file.",
+    "xml": "Otherwise check read.records.",
+    "fixed": f"Otherwise check read.header_row and read.widths. {_IF_NO_HEADER}",
 }
 
 
@@ -174,7 +177,7 @@ class Columns:
         lacking = [name for name in self._expected if name not in binding.headers]
         needed = [name for name in sorted(self.required) if name not in binding.headers]
         needed = [n for n in needed if n not in declared or declared[n].value is None]
-        if headers and form != "json" and needed:
+        if headers and form not in ("json", "xml") and needed:
             why = "a key" if needed[0] in self.keys else "required"
             raise BadInput(
                 f"{file} has no column {needed[0]}, which is {why}. It has {headers:.300}. "
@@ -193,7 +196,7 @@ class Columns:
 
     def drift(self, faults: Sequence[Fault]) -> str:
         """What to do if the fault is not the file's, but that of a type which was once inferred."""
-        for _, name, value, _ in faults:
+        for _, name, value, *_ in faults:
             if value and name in self._held and name not in self.settings.columns:
                 return (
                     f" If such values are right, alter the table's column {name}, or load into a "

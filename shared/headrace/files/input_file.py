@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import BinaryIO
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO, Self
+
+from msgspec import structs
 
 from headrace.ports.objects import ObjectInfo
 
@@ -16,3 +18,10 @@ class InputFile:
     open: Callable[[], AbstractContextManager[BinaryIO]]
     # For each column with a `value`, what fills in its template for this file.
     values: Mapping[str, Callable[[], str]] = field(default_factory=dict)
+    # Its path, if it is in an archive.
+    member: str | None = None
+
+    def of_member(self, path: str, size: int) -> Self:
+        """Named ARCHIVE/PATH, so that every message about it says where to look."""
+        version = structs.replace(self.version, name=f"{self.version.name}/{path}", size=size)
+        return replace(self, version=version, member=path)

@@ -10,7 +10,10 @@ MAX_EXPANDED_BYTES = 10_000_000_000
 # Real data shrinks up to some hundred times, and a file made to exhaust its reader a thousand.
 MAX_EXPANSION = 500
 EXPANSION_CHECKED_FROM = 64_000_000
-# For what cannot be streamed: a workbook, and Parquet inside gzip.
+# What xz may keep of a file while it unpacks it. zstd's own limit is as high.
+MAX_WINDOW_BYTES = 140_000_000
+MAX_MEMBERS = 10_000
+# For what cannot be streamed: a workbook, and Parquet in a compressed file or an archive.
 MAX_HELD_BYTES = 200_000_000
 MAX_WORKBOOK_EXPANDED_BYTES = 1_000_000_000
 MAX_SHEET_CELLS = 12_000_000

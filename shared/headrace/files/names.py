@@ -2,6 +2,7 @@
 
 import functools
 import unicodedata
+from collections.abc import Collection
 
 from headrace.ports.warehouse import Field
 
@@ -20,8 +21,16 @@ PROVENANCE = (
 SOURCE_SHEET = Field(
     name="_source_sheet", type="STRING", description="The row's sheet, unless that is the first"
 )
-# What makes one row later than another. Never the generation, which need not increase.
-ARRIVAL_ORDER = (UPLOADED_AT, SOURCE_URI, SOURCE_LINE)
+# A table has it once it has loaded a zip archive.
+SOURCE_MEMBER = Field(
+    name="_source_member", type="STRING", description="The row's file in the archive"
+)
+
+
+def arrival_order(columns: Collection[str]) -> tuple[str, ...]:
+    """What makes one row later than another. Never the generation, which need not increase."""
+    member = [SOURCE_MEMBER.name] if SOURCE_MEMBER.name in columns else []
+    return (UPLOADED_AT, SOURCE_URI, *member, SOURCE_LINE)
 
 
 @functools.lru_cache(maxsize=16_384)

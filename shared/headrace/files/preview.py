@@ -12,13 +12,22 @@ from typing import Any
 import polars as pl
 
 from headrace.files.input_file import InputFile
-from headrace.files.names import PROVENANCE
+from headrace.files.names import PROVENANCE, SOURCE_MEMBER
 from headrace.files.rejects import Fault, Form, Rejects
 from headrace.files.settings import FileSettings
 from headrace.files.staging import to_parquet
 from headrace.files.values.numbers import DIGITS
 from headrace.ports.warehouse import Field
 
+_FORMATS = {
+    "csv": "CSV",
+    "json": "JSON",
+    "excel": "Excel",
+    "parquet": "Parquet",
+    "avro": "Avro",
+    "xml": "XML",
+    "fixed": "fixed width",
+}
 _YAML_WORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
 
 
@@ -55,7 +64,7 @@ def preview(
 
     def quarantine(rejects: list[Rejects]) -> str:
         rows = [row for each in rejects for row in each.rows[:limit]]
-        faults.append([Fault(row.line, *fault) for row in rows for fault in row.faults])
+        faults.append([Fault(row.line, *fault, row.member) for row in rows for fault in row.faults])
         return str(len(faults) - 1)
 
     # A file that has not been uploaded has nothing from which to fill in a template.
@@ -64,7 +73,7 @@ def preview(
     keys = [key for key in keys if key.lower() not in unfilled]
     tolerant = settings.model_copy(update={"max_rejected": "100%", "columns": columns})
     staging = to_parquet([source], tolerant, keep=keep, quarantine=quarantine, keys=keys)
-    fields = [field for field in staging.fields if field not in PROVENANCE]
+    fields = [field for field in staging.fields if field not in (*PROVENANCE, SOURCE_MEMBER)]
     rows = [row for name in staging.parts for row in heads[int(name)].to_dicts()][:limit]
     rows = [{field.name: _as_queried(row[field.name], field) for field in fields} for row in rows]
     return Preview(
@@ -89,9 +98,10 @@ def _as_queried(value: Any, field: Field) -> Any:
 
 
 def describe(form: Form) -> str:
-    facts = [{"csv": "CSV", "json": "JSON", "excel": "Excel", "parquet": "Parquet"}[form.format]]
-    facts += ["gzip"] if form.is_packed else []
-    facts += [form.encoding] if form.format in ("csv", "json") else []
+    facts = [_FORMATS[form.format]]
+    facts += [form.packing] if form.is_packed else []
+    facts += [f'member "{form.member}"'] if form.member else []
+    facts += [form.encoding] if form.format in ("csv", "json", "fixed") else []
     facts += [f"delimiter {json.dumps(form.delimiter)}"] if form.delimiter else []
     facts += [f'sheet "{form.sheet}"'] if form.sheet else []
     facts += [f"header in row {form.header_row}"] if form.header_row else []

@@ -4,14 +4,17 @@ import gzip
 import io
 import json
 import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from headrace.manifest.plan import Record
 from headrace.ports.objects import ObjectInfo
 
 _SHOWN_CHARACTERS = 200
 _ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!")
+_BINARY = ("parquet", "avro")
 _FOOTER = "Footer: keep this row"
 
 
@@ -26,11 +29,17 @@ class Fault(NamedTuple):
     column: str | None
     value: str | None
     reason: str
+    # The file that the line is in, where a list of faults covers a whole archive.
+    member: str | None = None
 
     def __str__(self) -> str:
+        where = f"{self.member} {at_line(self.line)}" if self.member else at_line(self.line)
         if self.column:
-            return f"{at_line(self.line)}, column {self.column}: {self.reason}"
-        return f"{at_line(self.line)}: {self.reason} It reads {shown(self.value or '')}."
+            return f"{where}, column {self.column}: {self.reason}"
+        return f"{where}: {self.reason} It reads {shown(self.value or '')}."
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: value for key, value in self._asdict().items() if value or key != "member"}
 
 
 def shown(value: str) -> str:
@@ -40,8 +49,12 @@ def shown(value: str) -> str:
 class Form(Record, frozen=True, kw_only=True):
     """How a file is written: enough to write another that the same settings read alike."""
 
-    format: Literal["csv", "json", "excel", "parquet"]
+    format: Literal["csv", "json", "excel", "parquet", "avro", "xml", "fixed"]
     is_packed: bool = False
+    # What it is packed with. The first release knew only gzip, and did not say.
+    packing: str = "gzip"
+    # Its path in a zip archive.
+    member: str | None = None
     encoding: str = "utf-8"
     delimiter: str | None = None
     sheet: str | None = None
@@ -51,6 +64,8 @@ class Form(Record, frozen=True, kw_only=True):
     footer_rows: int = 0
     # For CSV, the text down to the header. For Excel, the headers as JSON.
     heading: str = ""
+    # For XML, the end tags of what `heading` opens.
+    ending: str = ""
 
 
 class RejectedRow(Record, frozen=True, kw_only=True):
@@ -59,6 +74,7 @@ class RejectedRow(Record, frozen=True, kw_only=True):
     faults: list[tuple[str | None, str | None, str]]
     # As its reader gave it, for `fixable_file`.
     original: str
+    member: str | None = None
 
 
 class Rejects(Record, frozen=True, kw_only=True):
@@ -72,7 +88,7 @@ class Rejects(Record, frozen=True, kw_only=True):
 
 
 def fixable_file(form: Form, originals: Sequence[str]) -> bytes:
-    """A file of these rows alone. Parquet cannot be edited, so its rows come as JSON Lines."""
+    """A file of these rows alone. Parquet and Avro cannot be edited, and come as JSON Lines."""
     if form.format == "excel":
         footer = [json.dumps([[_FOOTER, "TEXT"]])] * form.footer_rows
         data = _workbook(form, [*originals, *footer])
@@ -80,8 +96,36 @@ def fixable_file(form: Form, originals: Sequence[str]) -> bytes:
         heading = form.heading if form.heading.endswith(("\n", "\r")) else f"{form.heading}\n"
         rows = [*originals, *[_FOOTER] * form.footer_rows]
         text = (heading if form.heading else "") + "".join(f"{row}\n" for row in rows)
+        text += form.ending
         data = text.encode(form.encoding)
-    return gzip.compress(data, mtime=0) if form.is_packed and form.format != "parquet" else data
+    return gzip.compress(data, mtime=0) if _stays_packed(form) else data
+
+
+def fixable_name(form: Form, name: str) -> str:
+    """Under its own name, a file matches the trigger and gives every `value` again."""
+    name = (form.member or name).rpartition("/")[2]
+    if form.is_packed and not _stays_packed(form):
+        name = without_packing(name)
+    return f"{name}.jsonl" if form.format in _BINARY else name
+
+
+def fixable_archive(members: Mapping[str, bytes]) -> bytes:
+    """Members may differ in their headers and formats, so their rows cannot share a file."""
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for path, content in members.items():
+            # A member's name may hold anything, and must not lead out of a folder.
+            inside = "/".join(part if part.strip(".") else "_" for part in path.split("/"))
+            archive.writestr(zipfile.ZipInfo(inside), content, zipfile.ZIP_DEFLATED)
+    return data.getvalue()
+
+
+def without_packing(name: str) -> str:
+    return re.sub(r"(?i)(?<=.)\.(gz|gzip|bz2|xz|zstd?)$", "", name)
+
+
+def _stays_packed(form: Form) -> bool:
+    return form.is_packed and form.packing == "gzip" and form.format not in _BINARY
 
 
 def _workbook(form: Form, originals: Sequence[str]) -> bytes:

@@ -13,6 +13,7 @@ from headrace.files.names import column_name
 from headrace.files.values.dates import EPOCHS
 from headrace.files.values.formats import Unfit, ValueFormat
 from headrace.files.values.parser import DATE_TYPES, NUMBERS, Parser
+from headrace.manifest.patterns import compile_pattern
 from headrace.manifest.templates import is_template
 from headrace.spec.base import Mistake, Model, TimeZone
 from headrace.spec.fields import Template
@@ -216,6 +217,11 @@ def _delimiter(text: str) -> str:
     return text
 
 
+def _glob(text: str) -> str:
+    compile_pattern(text)
+    return text
+
+
 def _allowance(value: Any) -> Any:
     text = str(value).replace(" ", "")
     if re.fullmatch("[0-9]+", text):
@@ -226,7 +232,7 @@ def _allowance(value: Any) -> Any:
 
 
 class ReadSettings(Model):
-    format: Literal["csv", "json", "xml"] | None = None
+    format: Literal["csv", "json"] | None = None
     """Of a text file. By default its name and its first character tell."""
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
@@ -243,7 +249,7 @@ class ReadSettings(Model):
     """How many of the last rows are not data. Empty ones do not count."""
     sheet: _Text | None = None
     """Its name. Default: the first visible sheet that holds the columns."""
-    members: Annotated[_Text, Field(min_length=1)] | None = None
+    members: Annotated[_Text, Field(min_length=1), AfterValidator(_glob)] | None = None
     """A glob for the files to read in a zip archive. Default: its only data file."""
     records: Annotated[_Text, Field(min_length=1)] | None = None
     """The dotted path of the records in a JSON or XML document, such as data.items."""

@@ -13,8 +13,9 @@ import polars as pl
 from headrace.core.errors import BadInput
 from headrace.files.columns import Columns
 from headrace.files.input_file import InputFile
-from headrace.files.names import PROVENANCE, RUN_ID, SOURCE_URI, UPLOADED_AT
+from headrace.files.names import PROVENANCE, RUN_ID, SOURCE_MEMBER, SOURCE_URI, UPLOADED_AT
 from headrace.files.readers import fetched_ahead, open_sheet
+from headrace.files.readers.archives import files_in
 from headrace.files.readers.base import BLOCK_BYTES, Block, Request, Sheet
 from headrace.files.rejects import Fault, Form, RejectedRow, Rejects
 from headrace.files.settings import FileSettings
@@ -46,6 +47,7 @@ class Staging:
     notes: list[str] = field(default_factory=list)
     # The new columns that may have become STRING by accident, and why.
     text_by_default: dict[str, str] = field(default_factory=dict)
+    # Of an archive, that of its first member.
     forms: dict[ObjectInfo, Form] = field(default_factory=dict)
     # The columns that each file with good rows has.
     filled: dict[ObjectInfo, set[str]] = field(default_factory=dict)
@@ -107,16 +109,26 @@ class _Memory:
     )
     # For each refused file: why, how many rows it has, and those of them that are kept.
     refused: dict[ObjectInfo, tuple[str, int, list[Rejects]]] = field(default_factory=dict)
+    has_members: bool = False
+
+    def fields(self) -> list[Field]:
+        return [*self.columns.fields(), *([SOURCE_MEMBER] if self.has_members else [])]
 
 
 @dataclass
 class _Tally:
+    """Of one upload. The members of an archive load together, or not at all."""
+
+    version: ObjectInfo
     read: int = 0
     # Of `read`, the rows outside an excerpt.
     elsewhere: int = 0
     rejected: int = 0
     faults: list[Fault] = field(default_factory=list)
     first_rejects: list[Rejects] = field(default_factory=list)
+    is_misread: bool = False
+    # The columns of each file in it that has good rows.
+    filled: dict[ObjectInfo, set[str]] = field(default_factory=dict)
 
 
 class Parts:
@@ -217,7 +229,7 @@ class _Pass:
         is_failure = bool(memory.refused) and (
             not sets_aside or len(memory.refused) == len(sources)
         )
-        fields = self._columns.fields()
+        fields = memory.fields()
         if is_failure:
             self._result = result = Staging()
             self._rejects = []
@@ -244,10 +256,14 @@ class _Pass:
         return result
 
     def _stage(self, source: InputFile) -> bool:
-        version, tally = source.version, _Tally()
+        version, tally = source.version, _Tally(source.version)
         found, stored = dict(self._columns.found), len(self._result.rejects)
+        files = files_in(source, self._settings.read.members, self._result.notes)
         try:
-            self._read(source, tally)
+            with closing(files):
+                for file in files:
+                    self._read(file, tally)
+            self._judge(tally)
         except BadInput as error:
             # The file must leave no trace, not even in the types of the others' columns.
             self._parts.is_spoilt |= stored < len(self._result.rejects)
@@ -258,17 +274,20 @@ class _Pass:
             return False
         self._result.rows += tally.read - tally.elsewhere - tally.rejected
         self._result.rejected += tally.rejected
+        self._result.filled |= tally.filled
         return True
 
     def _read(self, source: InputFile, tally: _Tally) -> None:
-        version, settings = source.version, self._settings
+        version, good_before = source.version, tally.read - tally.rejected
+        self._memory.has_members |= source.member is not None
         request, excerpt = self._columns.request(version.name), self._memory.excerpts.get(version)
         with open_sheet(source, request) as whole:
             sheet = replace(whole, blocks=excerpt.blocks(whole, request)) if excerpt else whole
-            tally.read = tally.elsewhere = excerpt.other_rows if excerpt else 0
+            if excerpt:
+                tally.read = tally.elsewhere = excerpt.other_rows
             conventions = self._memory.conventions[version]
             file = TypedFile(source, sheet, self._columns, conventions, has_lines=not excerpt)
-            is_large = version.size > BLOCK_BYTES or sheet.form.is_packed
+            is_large = version.size > BLOCK_BYTES or (sheet.form.is_packed and not source.member)
             with closing(self._ahead(sheet.blocks, is_large)) as blocks:
                 for block in blocks:
                     rows, faults = file.convert(block)
@@ -276,21 +295,27 @@ class _Pass:
                     tally.read += block.cells.height + len(block.faults)
                     if faults:
                         self._reject(file, block, faults, tally)
+                    if source.member is not None:
+                        rows = rows.with_columns(pl.lit(source.member).alias(SOURCE_MEMBER.name))
                     if not self._has_failed(tally):
-                        self._parts.add(version, rows, self._columns.fields)
+                        self._parts.add(tally.version, rows, self._memory.fields)
         self._result.notes += file.review()
-        self._result.forms[version] = sheet.form
+        self._result.forms.setdefault(tally.version, sheet.form)
+        tally.is_misread |= file.is_misread
+        if tally.read - tally.rejected > good_before:
+            tally.filled[version] = {*file.binding.headers, *source.values}
+
+    def _judge(self, tally: _Tally) -> None:
+        name, settings = tally.version.name, self._settings
         # What was rejected under a wrong guess may be good, so the next pass judges.
-        if not file.is_misread and not settings.tolerates(tally.rejected, tally.read):
-            lines = [f"{version.name} {fault}" for fault in tally.faults]
+        if not tally.is_misread and not settings.tolerates(tally.rejected, tally.read):
+            lines = [f"{name}{'/' if fault.member else ' '}{fault}" for fault in tally.faults]
             raise BadInput(
                 "\n".join(lines) + f"\n{tally.rejected:,} of its {tally.read:,} rows "
                 f"{'is' if tally.rejected == 1 else 'are'} bad, and max_rejected is "
                 f"{settings.max_rejected}. Fix the file and upload it again."
                 + self._columns.drift(tally.faults)
             )
-        if tally.read > tally.rejected:
-            self._result.filled[version] = {*file.binding.headers, *source.values}
 
     def _has_failed(self, tally: _Tally) -> bool:
         """A share can only be judged at the end."""
@@ -314,8 +339,10 @@ class _Pass:
     def _reject(self, file: TypedFile, block: Block, faults: list[Fault], tally: _Tally) -> None:
         room = max(KEPT_OF_FAILED - tally.rejected, 0)
         tally.rejected += len({fault.line for fault in faults})
-        first = faults[: _FAULTS_IN_MESSAGE - len(tally.faults)]
-        tally.faults += first if file.has_lines else [fault._replace(line=0) for fault in first]
+        tally.faults += [
+            fault._replace(line=fault.line if file.has_lines else 0, member=file.source.member)
+            for fault in faults[: _FAULTS_IN_MESSAGE - len(tally.faults)]
+        ]
         is_wanted = not (self._has_failed(tally) or self._parts.is_spoilt)
         by_line = itertools.groupby(faults, lambda fault: fault.line)
         rows = [
@@ -323,10 +350,11 @@ class _Pass:
                 line=line if file.has_lines else 0,
                 faults=[(fault.column, fault.value, fault.reason) for fault in its_faults],
                 original=block.original(line),
+                member=file.source.member,
             )
             for line, its_faults in itertools.islice(by_line, None if is_wanted else room)
         ]
-        version, form = file.source.version, file.sheet.form
+        version, form = tally.version, file.sheet.form
         if room:
             tally.first_rejects.append(Rejects(file=version, form=form, rows=rows[:room]))
         if is_wanted:

@@ -1,8 +1,12 @@
 """What a step hands to the table writer, and what it gets back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+from msgspec import structs
+
+from headrace.files.names import SOURCE_MEMBER
 from headrace.manifest.plan import Record
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field, Query, TableRef
@@ -40,7 +44,7 @@ class ReplicaRows(Rows):
 
 
 class Gap(Record, frozen=True, kw_only=True):
-    """Staged columns that these files lack."""
+    """Staged columns that these files lack. A member of an archive is named ARCHIVE/PATH."""
 
     columns: tuple[str, ...]
     files: tuple[ObjectInfo, ...]
@@ -68,6 +72,15 @@ class FileRows(Rows):
     def marker_columns(self) -> list[str]:
         """The column that marks a deletion, if there is one."""
         return [self.delete_marker[0]] if self.delete_marker else []
+
+    def beside(self, held: Sequence[Field]) -> Self:
+        """For a table with these columns: a plain file's row must not inherit another's member."""
+        name = SOURCE_MEMBER.name
+        if name in (f.name for f in self.fields) or name not in (f.name for f in held):
+            return self
+        sql = f"SELECT * FROM (SELECT *, CAST(NULL AS STRING) AS {name} FROM ({self.query.sql}))"
+        query = structs.replace(self.query, sql=sql)
+        return replace(self, fields=(*self.fields, SOURCE_MEMBER), query=query)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -105,6 +105,8 @@ class TableWriter:
 
     def _mode(self, settings: WriteSettings, rows: Rows) -> Mode:
         existing = self._warehouse.table(self._table)
+        if existing and isinstance(rows, FileRows):
+            rows = rows.beside(existing.fields)
         return MODES[settings.mode](self._context, self._table, existing, settings, rows)
 
     def _counts(self, job: Job) -> Counts:

@@ -1,45 +1,38 @@
 """Opening files: fetching them, unpacking them, and choosing the reader for their format."""
 
-import gzip
 import io
 import re
-import zlib
 from collections import deque
-from collections.abc import Buffer, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import msgspec
 
 from headrace.core.errors import BadInput
 from headrace.files.input_file import InputFile
-from headrace.files.limits import (
-    EXPANSION_CHECKED_FROM,
-    MAX_EXPANDED_BYTES,
-    MAX_EXPANSION,
-    MAX_HELD_BYTES,
-)
+from headrace.files.limits import MAX_HELD_BYTES
+from headrace.files.readers.archives import ZIP, open_archive, start_of
 from headrace.files.readers.base import Request, Sheet, Text
+from headrace.files.readers.compression import compression_of, unpacked
 from headrace.files.readers.delimited import read_delimited
 from headrace.files.readers.records import read_json
+from headrace.files.rejects import without_packing
 
 _SMALL_BYTES = 256_000
 _AHEAD = 32
 _THREADS = 8
-_GZIP = b"\x1f\x8b"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WORKBOOKS = (*ZIP, b"\xd0\xcf\x11\xe0")
 _OTHER_FORMATS = {
     rb"%PDF-": "a PDF",
-    rb"BZh[1-9]1AY": "compressed with bzip2",
-    rb"\x28\xb5\x2f\xfd": "compressed with zstd",
-    rb"\xfd7zXZ": "compressed with xz",
+    rb"Rar!\x1a": "a RAR archive",
+    rb"\x04\x22\x4d\x18": "compressed with LZ4",
     rb"7z\xbc\xaf": "a 7z archive",
     rb"(?s:.{257})ustar[ \0]{2}|(?s:.{257})ustar\x0000": "a tar archive",
     rb"Obj\x01": "Avro",
-    rb"\x1f\x8b": "compressed twice",
     rb"(?i:(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table))": "HTML or XML",
 }
 _OTHER_FORMAT = re.compile(b"|".join(_OTHER_FORMATS))
@@ -47,29 +40,35 @@ _OTHER_FORMAT = re.compile(b"|".join(_OTHER_FORMATS))
 
 @contextmanager
 def open_sheet(source: InputFile, request: Request) -> Iterator[Sheet]:
+    """For an archive, give it each of `files_in`."""
     with source.open() as stream:
-        if not _start(stream).startswith(_GZIP):
-            yield _read(stream, request, is_packed=False)
-            return
-        unpacked = io.BufferedReader(_Unpacked(stream, request.name))
-        sheet = _read(cast(BinaryIO, unpacked), request, is_packed=True)
-        yield replace(sheet, form=msgspec.structs.replace(sheet.form, is_packed=True))
-
-
-def _start(stream: BinaryIO) -> bytes:
-    start = stream.read(512)
-    stream.seek(0)
-    return start
+        kind = compression_of(start_of(stream))
+        packing = "zip" if source.member is not None else kind
+        if kind and source.member is not None:
+            raise _nested(request.name)
+        content = unpacked(stream, kind, request.name) if kind else stream
+        sheet = _read(content, request, is_packed=bool(packing))
+        if packing:
+            form = msgspec.structs.replace(
+                sheet.form, is_packed=True, packing=packing, member=source.member
+            )
+            sheet = replace(sheet, form=form)
+        yield sheet
 
 
 def _read(stream: BinaryIO, request: Request, *, is_packed: bool) -> Sheet:
     """The content decides, since names lie: many an .xls is really CSV."""
-    name, start = request.name, _start(stream)
-    extension = name.lower().removesuffix(".gz").rpartition(".")[2]
+    name, start = request.name, start_of(stream)
+    extension = without_packing(name).lower().rpartition(".")[2]
+    if compression_of(start) or (extension == "zip" and is_packed and start.startswith(ZIP)):
+        raise _nested(name)
     if start.startswith(_WORKBOOKS):
         from headrace.files.readers.excel import read_excel
 
-        return read_excel(_whole(stream, name), request)
+        data = _whole(stream, name)
+        if open_archive(io.BytesIO(data), name):
+            raise _nested(name)
+        return read_excel(data, request)
     # The rejected rows of a Parquet file are JSON, and may need its name to match the trigger.
     is_named_parquet = extension == "parquet" and start and b'{"' not in start[:5]
     if re.match(rb"PAR1[\x00-\x1f]", start) or is_named_parquet:
@@ -79,10 +78,13 @@ def _read(stream: BinaryIO, request: Request, *, is_packed: bool) -> Sheet:
     if _OTHER_FORMAT.match(start):
         what = next(what for mark, what in _OTHER_FORMATS.items() if re.match(mark, start))
         raise BadInput(
-            f"{name} is {what}. Headrace reads CSV, JSON, Parquet and Excel, plain or with gzip."
+            f"{name} is {what}. Headrace reads CSV, fixed width, JSON, XML, Parquet, Avro and "
+            "Excel: plain, in a zip archive, or compressed with gzip, bzip2, xz or zstd."
         )
     if start and extension in ("xlsx", "xlsm"):
         raise BadInput(f"{name} is named like a workbook, and is none. Save or upload it again.")
+    if extension == "zip" and start and ZIP[0].startswith(start):
+        raise BadInput(f"{name}: the zip archive has been cut. Upload it again.")
     text = Text(stream, request)
     is_json = extension in ("json", "jsonl", "ndjson") or re.match(rb'(\[\s*)?\{\s*"', text.start())
     if (request.settings.format or ("json" if is_json else "csv")) == "json":
@@ -97,40 +99,16 @@ def _whole(stream: BinaryIO, name: str) -> bytes:
         if len(pieces) > 20:
             raise BadInput(
                 f"{name} is over {MAX_HELD_BYTES:,} bytes, the limit for a workbook and for "
-                "Parquet inside gzip. Upload it as CSV or as plain Parquet."
+                "compressed Parquet. Upload it as CSV or as plain Parquet."
             )
     return b"".join(pieces)
 
 
-class _Unpacked(io.RawIOBase):
-    def __init__(self, stream: BinaryIO, name: str) -> None:
-        self._packed, self._name = gzip.GzipFile(fileobj=stream, mode="rb"), name
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._packed.seek(offset, whence)
-
-    def readinto(self, buffer: Buffer) -> int:
-        try:
-            count = self._packed.readinto(buffer)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise BadInput(
-                f"{self._name} is a damaged gzip file: {error}. Upload it again."
-            ) from None
-        # Against what has been read so far, so that a large file is refused as early as a small.
-        most = max(EXPANSION_CHECKED_FROM, self._stream.tell() * MAX_EXPANSION)
-        if self._packed.tell() > min(most, MAX_EXPANDED_BYTES):
-            raise BadInput(
-                f"{self._name} expands to over {MAX_EXPANSION} times its size, or to over "
-                f"{MAX_EXPANDED_BYTES:,} bytes. Split it, or upload it without gzip."
-            )
-        return count
+def _nested(name: str) -> BadInput:
+    return BadInput(
+        f"{name} is a nested archive, or is compressed twice. Headrace unpacks one zip archive, "
+        "and one compression of a file, such as gzip. Upload it with fewer layers."
+    )
 
 
 def fetched_ahead(sources: Sequence[InputFile]) -> Generator[InputFile]:

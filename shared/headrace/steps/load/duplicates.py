@@ -12,7 +12,8 @@ named a workbook's note RUN too.
 import dataclasses
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -96,14 +97,14 @@ class Duplicates:
 
     def _read_alike(self, run_id: str) -> bool:
         """For a note that names no sheet, the run's plan tells, for as long as that is kept."""
-        context, sheet = self._context, (self._settings.read.sheet or "").strip().lower()
+        context, part = self._context, _part(self._settings.read.model_dump())
         is_ours = pipeline_of(run_id) == pipeline_of(context.run.id)
         run = self._store.read(run_record(run_id), Run)
         if run is None:
-            return is_ours or not sheet
+            return is_ours or not any(part)
         return any(
             (is_ours and step.name == context.step.name)
-            or str(step.settings.get("read", {}).get("sheet") or "").strip().lower() == sheet
+            or _part(step.settings.get("read", {})) == part
             for step in run.plan.steps
             if step.kind == "load"
         )
@@ -129,6 +130,12 @@ def with_sheets(rows: FileRows, contents: Sequence[Content]) -> FileRows:
     sql = f"SELECT * FROM (SELECT *, {sheet} FROM ({rows.query.sql}))"
     query = replace(rows.query, sql=sql, parameters=parameters)
     return dataclasses.replace(rows, fields=(*rows.fields, SOURCE_SHEET), query=query)
+
+
+def _part(read: Mapping[str, Any]) -> tuple[str, ...]:
+    """The `read` settings that choose a part of a file."""
+    sheet, *others = (str(read.get(key) or "") for key in ("sheet", "members", "records"))
+    return sheet.strip().lower(), *others
 
 
 def _tag(sheet: str) -> str:

@@ -1,5 +1,6 @@
 """Keeping what a load rejected beside its run, and reading it back."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -7,7 +8,15 @@ import msgspec
 
 from headrace.core.ids import digest
 from headrace.engine.step import StepContext
-from headrace.files.rejects import Fault, Form, RejectedRow, Rejects, fixable_file
+from headrace.files.rejects import (
+    Fault,
+    Form,
+    RejectedRow,
+    Rejects,
+    fixable_archive,
+    fixable_file,
+    fixable_name,
+)
 from headrace.ports.objects import ObjectInfo
 from headrace.state import layout
 from headrace.state.records import Report
@@ -31,9 +40,11 @@ class RejectedFile:
     refusal: str | None = None
     form: Form | None = None
     rows: list[RejectedRow] = field(default_factory=list)
+    # Of an archive: the form of each member that has rejected rows.
+    members: dict[str, Form] = field(default_factory=dict)
 
     def faults(self) -> Iterator[Fault]:
-        return (Fault(row.line, *fault) for row in self.rows for fault in row.faults)
+        return (Fault(row.line, *fault, row.member) for row in self.rows for fault in row.faults)
 
     @property
     def verdict(self) -> str | None:
@@ -46,10 +57,14 @@ class RejectedFile:
         """The name and content of a file of its rejected rows, if that can be uploaded alone."""
         if self.needs_whole_file or self.form is None:
             return None
-        # Under the same name, it matches the trigger and gives every `value` again.
-        name = self.file.name.rpartition("/")[2]
-        name += ".jsonl" if self.form.format == "parquet" else ""
-        return name, fixable_file(self.form, [row.original for row in self.rows])
+        if len(self.members) < 2:
+            originals = [row.original for row in self.rows]
+            return fixable_name(self.form, self.file.name), fixable_file(self.form, originals)
+        by_member = defaultdict(list)
+        for row in self.rows:
+            by_member[row.member].append(row.original)
+        files = {path: fixable_file(form, by_member[path]) for path, form in self.members.items()}
+        return self.file.name.rpartition("/")[2], fixable_archive(files)
 
 
 def store(context: StepContext, settings: LoadSettings, rejects: list[Rejects]) -> str:
@@ -77,4 +92,6 @@ def rejected_files(journal: Journal) -> list[RejectedFile]:
                     file.needs_whole_file |= bool(file.refusal)
                     file.form = file.form or rejects.form
                     file.rows += rejects.rows
+                    if rejects.form and rejects.form.member:
+                        file.members[rejects.form.member] = rejects.form
     return list(files.values())

@@ -17,6 +17,9 @@ from headrace.steps.base import BIGQUERY
 from headrace.tables.modes.history import VALIDITY
 from headrace.tables.schema import WriteSettings, unfit_columns
 
+# A file's content decides its format, so any load may need any of them. Each is imported on demand.
+_READERS = frozenset({"backports.zstd", "fastavro", "polars", "pyarrow", "python-calamine", "xlrd"})
+
 
 def _pattern(path: str) -> str:
     compile_pattern(without_templates(path).partition("/")[2])
@@ -96,5 +99,5 @@ class LoadSettings(FileSettings, WriteSettings, StepSettings):
         return BIGQUERY | Requirements(
             writes_tables=frozenset({self.table}),
             reads_objects=frozenset({self.source} if self.source else ()),
-            packages=frozenset({"polars", "pyarrow", "python-calamine", "xlrd"}),
+            packages=_READERS,
         )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace.core.ids import pipeline_of
-from headrace.files.names import RUN_ID, SOURCE_SHEET, SOURCE_URI
+from headrace.files.names import RUN_ID, SOURCE_MEMBER, SOURCE_SHEET, SOURCE_URI
 from headrace.ports.warehouse import Field, Table, TableRef
 from headrace.tables.modes.base import Mode, Write
 from headrace.tables.modes.uploads import (
@@ -64,7 +64,7 @@ class Append(Mode):
 
     def _is_same_upload(self, rows: FileRows) -> str:
         """Whether a row is from a staged upload, and is not what another step loads from that."""
-        held, staged = _sheet(self.existing.fields if self.existing else ()), _sheet(rows.fields)
+        held, staged = _part(self.existing.fields if self.existing else ()), _part(rows.fields)
         run, is_same = self.context.run, _is_staged(rows, UPLOAD)
         if (held, staged) != ("''", "''"):
             ours = f"SELECT CONCAT({UPLOAD}, ' ', {staged}) FROM ({self.source})"
@@ -85,6 +85,13 @@ def _is_duplicate(existing: Table | None) -> str:
 def _sheet(fields: Sequence[Field]) -> str:
     has_sheets = any(field.name == SOURCE_SHEET.name for field in fields)
     return f"IFNULL({SOURCE_SHEET.name}, '')" if has_sheets else "''"
+
+
+def _part(fields: Sequence[Field]) -> str:
+    """Which part of its upload a row is from: two steps may each load one of their own."""
+    has_members = any(field.name == SOURCE_MEMBER.name for field in fields)
+    sheet = _sheet(fields)
+    return f"CONCAT(IFNULL({SOURCE_MEMBER.name}, ''), {sheet})" if has_members else sheet
 
 
 def _is_staged(rows: FileRows, value: str) -> str:

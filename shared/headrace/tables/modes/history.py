@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace.core.errors import BadInput
-from headrace.files.names import ARRIVAL_ORDER
+from headrace.files.names import arrival_order
 from headrace.ports.warehouse import Field
 from headrace.tables import statements
 from headrace.tables.modes.base import Mode, Write
@@ -56,7 +56,7 @@ class History(Mode):
     def write(self, facts: Mapping[str, Any]) -> Write:
         rows, keys, order_by = self.rows, self.settings.keys, self.settings.order_by
         assert isinstance(rows, FileRows), "Validation gives this mode to `load` alone."
-        time, *ties = dict.fromkeys([*order_by, *ARRIVAL_ORDER])
+        time, *ties = dict.fromkeys([*order_by, *arrival_order(self.columns)])
         log, logged = side_table(self, "log", rows.fields)
         staged = {name.lower() for name in self.columns}
         unstaged = [f for f in logged.fields if f.name.lower() not in staged] if logged else []

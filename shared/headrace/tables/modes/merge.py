@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from headrace.files.names import ARRIVAL_ORDER
+from headrace.files.names import arrival_order
 from headrace.tables import statements
 from headrace.tables.modes.base import Mode, Write
 from headrace.tables.modes.deletions import is_deletion, side_table
@@ -37,7 +37,7 @@ class Merge(Mode):
         )
 
     def _of_files(self, rows: FileRows, within: str) -> Write:
-        keys, order = self.settings.keys, [*self.settings.order_by, *ARRIVAL_ORDER]
+        keys, order = self.settings.keys, [*self.settings.order_by, *arrival_order(self.columns)]
         fields, columns, source = rows.fields, self.columns, self.source
         deletes, burying, updates = "", "", {}
         if rows.delete_marker:

@@ -14,6 +14,7 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from headrace.core.ids import digest
+from headrace.files.names import SOURCE_MEMBER
 from headrace.ports.warehouse import Field
 from headrace.tables.casts import from_text, to_text
 from headrace.tables.modes.base import Mode
@@ -113,8 +114,11 @@ class PartialRows:
         for upload, names in lacking.items():
             uploads[self._shape(names)].append(upload)
         whole = bind("whole_shape", "STRING", self._shape())
+        file_name = UPLOAD
+        if SOURCE_MEMBER.name in self._staged:
+            file_name = f"CONCAT({UPLOAD}, IFNULL(CONCAT('/', {SOURCE_MEMBER.name}), ''))"
         cases = [
-            f"WHEN {UPLOAD} IN UNNEST({bind(f'uploads_{n}', 'STRING', names)}) "
+            f"WHEN {file_name} IN UNNEST({bind(f'uploads_{n}', 'STRING', names)}) "
             f"THEN {bind(f'shape_{n}', 'STRING', shape)}"
             for n, (shape, names) in enumerate(uploads.items())
         ]

@@ -15,6 +15,7 @@ from headrace.core.errors import BadInput
 from headrace.files.columns import Binding, Columns
 from headrace.files.input_file import InputFile
 from headrace.files.readers import open_sheet
+from headrace.files.readers.archives import open_archive
 from headrace.files.readers.base import Sheet
 from headrace.files.readers.margins import IS_TOTAL, REPEATED
 from headrace.files.rejects import Fault, Form
@@ -58,6 +59,9 @@ def sample(source: InputFile, columns: Columns) -> Sample:
     """`columns` learns the types. A file that is sure to fail is refused."""
     name, headers, has_rows = source.version.name, list[str](), False
     request, settings, faults = columns.request(name), columns.settings, list[Fault]()
+    with source.open() as stream:
+        if open_archive(stream, name):
+            raise _refusal(name, "it is a zip archive")
     with open_sheet(source, request) as sheet:
         form = sheet.form
         _refuse_what_bigquery_reads_otherwise(name, sheet, settings)
@@ -153,6 +157,7 @@ def _refuse_what_bigquery_reads_otherwise(name: str, sheet: Sheet, settings: Fil
     form, read, lines = sheet.form, settings.read, sheet.form.heading.splitlines()
     obstacles = {
         "it is a workbook": form.format == "excel",
+        "it is Avro, XML or fixed-width text": form.format in ("avro", "xml", "fixed"),
         "it is compressed": form.is_packed,
         "it is a JSON array or spread over lines, and not JSON Lines": sheet.is_document,
         "it has a space after every delimiter": sheet.is_padded,
