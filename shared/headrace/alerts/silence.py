@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice
 from zoneinfo import ZoneInfo
 
@@ -16,6 +17,7 @@ from headrace.manifest.plan import Alerts, Manifest
 from headrace.ports.services import Services
 from headrace.spec.alerts import AlertsSpec, Expectation
 from headrace.state import layout
+from headrace.state.archive import moved_from
 from headrace.state.store import Numbered, Series
 from headrace.steps.wait import matching
 
@@ -76,8 +78,9 @@ class _Watcher:
     def _settle(self, time: datetime) -> bool:
         zone = ZoneInfo(self._manifest.timezone)
         path, since = self._path(time), self._earliest(time)
-        if any(not since or each.created > since for each in matching(self._services, path)):
-            return True
+        for found in (matching, partial(moved_from, since=since)):
+            if any(not since or each.created > since for each in found(self._services, path)):
+                return True
         deployment = self._services.deployment
         period = f" since {since.astimezone(zone):%Y-%m-%d %H:%M}" if since else ""
         alert = Alert(

@@ -14,6 +14,7 @@ from headrace.core.errors import BadInput, NotFound, UsageError
 from headrace.core.logs import printable
 from headrace.manifest.patterns import compile_pattern, is_scaffolding
 from headrace.manifest.plan import Pipeline
+from headrace.state.archive import open_upload
 from headrace.state.runs import Journal
 from headrace.state.views import view
 from headrace.steps.load.quarantine import RejectedFile, rejected_files
@@ -62,7 +63,7 @@ def pages(console: Console) -> Blueprint:
         if fixable_file := file.to_fix():
             return _download(fixable_file[0], io.BytesIO(fixable_file[1]))
         copy = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
-        with services.objects.open(file.file) as stream:
+        with open_upload(services, file.file) as stream:
             shutil.copyfileobj(stream, copy)
         copy.seek(0)
         return _download(file.file.name.rpartition("/")[2], copy)

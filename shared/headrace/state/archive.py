@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from headrace.core.errors import ObjectMissing, PermanentError
 from headrace.core.ids import digest
-from headrace.manifest.patterns import archive_name
+from headrace.manifest.patterns import archive_name, compile_pattern
 from headrace.ports.objects import ObjectInfo, vanished
 from headrace.ports.services import Services
 from headrace.state import layout
@@ -106,6 +106,10 @@ def archive(
     return copy
 
 
+def is_moved(services: Services, upload: ObjectInfo) -> bool:
+    return any(record.is_moved for record in _records_of(services, upload).values())
+
+
 def clear_error_copies(services: Services, upload: ObjectInfo, failed_in: str) -> None:
     """Once the load has succeeded, and the upload is safe in its archive."""
     for name, record in _records_of(services, upload).items():
@@ -131,6 +135,22 @@ def listing(
     for version in live:
         moved.pop(version.name, None)
     return live, list(moved.values())
+
+
+def moved_from(services: Services, path: str, since: datetime | None = None) -> list[ObjectInfo]:
+    """The uploads that BUCKET/PATTERN would match but for a move, if their bytes are still kept."""
+    logical, _, written = path.partition("/")
+    bucket, pattern = services.deployment.bucket(logical), compile_pattern(written)
+    _, moved = listing(services, bucket, pattern.prefix, moved_since=since)
+
+    def kept(upload: ObjectInfo) -> ObjectInfo | None:
+        with suppress(ObjectMissing):
+            locate(services, upload)
+            return upload
+        return None
+
+    matching = [upload for upload in moved if pattern.match(upload.name) is not None]
+    return list(filter(None, for_all(kept, matching)))
 
 
 def for_all[T, R](call: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from headrace.engine.step import Continue, Done, Outcome, StepContext, Wait
-from headrace.manifest.patterns import is_scaffolding, shown
+from headrace.manifest.patterns import is_archive_copy, is_scaffolding, shown
 from headrace.manifest.plan import Requirements
 from headrace.manifest.templates import object_pattern
 from headrace.ports.objects import ObjectInfo
@@ -28,7 +28,11 @@ def matching(services: Services, path: str) -> Iterator[ObjectInfo]:
         # Named in full, even a marker such as _SUCCESS counts.
         found = services.objects.stat(services.deployment.bucket(logical), shown(name))
         return filter(None, [found])
-    return (version for version, _ in services.find(path) if not is_scaffolding(version.name))
+    return (
+        version
+        for version, _ in services.find(path)
+        if not is_scaffolding(version.name) and not is_archive_copy(version.bucket, version.name)
+    )
 
 
 class WaitForObject(BaseStep):

@@ -1,6 +1,7 @@
 """Batches by marker: a file such as _SUCCESS releases the files in and below its folder.
 
-Listings are strongly consistent, so the landing bucket itself says which files those are.
+Listings are strongly consistent, so the landing bucket itself says which files those are, together
+with the records of those that a load has moved.
 """
 
 from collections import defaultdict
@@ -65,8 +66,21 @@ class Markers:
         marked = {next(self._marked_above(folder), None) for folder in sorted(set(folders))}
         return sorted((folder for folder in marked if folder is not None), reverse=True)
 
-    def under(self, folder: str) -> Iterator[ObjectInfo]:
-        return self._services.objects.list(self._bucket, folder)
+    def under(self, folder: str) -> list[ObjectInfo]:
+        from headrace.state.archive import listing  # not needed by the entry functions
+
+        live, moved = listing(self._services, self._bucket, folder)
+        earlier = self._of_earlier_markers(folder) if moved else set()
+        return [*live, *(version for version in moved if identity(version) not in earlier)]
+
+    def _of_earlier_markers(self, folder: str) -> set[str]:
+        """A folder that is filled again gets a new marker. What had left it by then is no part."""
+        objects, state_bucket = self._services.objects, self._services.deployment.state_bucket
+        marker = objects.stat(self._bucket, f"{folder}{self._pipeline.marker}")
+        records = objects.list(state_bucket, f"{self._records(folder)}/batches/")
+        names = [each.name for each in records if marker and each.created < marker.created]
+        batches = filter(None, (self._store.read(name, Batch) for name in names))
+        return {identity(file.version) for batch in batches for file in batch.files}
 
     def _marked_above(self, folder: str) -> Iterator[str]:
         while self._pipeline.marker and folder.startswith(self._top):

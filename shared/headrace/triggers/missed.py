@@ -9,6 +9,7 @@ from headrace.manifest.plan import Manifest, Pipeline, Record, UploadTrigger
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.services import Services
 from headrace.state import layout
+from headrace.state.archive import listing
 from headrace.state.runs import RunIndex
 from headrace.state.store import Numbered, Series
 from headrace.triggers.markers import Markers, folder_of
@@ -58,9 +59,11 @@ def rescan(services: Services, manifest: Manifest, pipeline: Pipeline) -> None:
     prefix, markers = compile_pattern(trigger.match).prefix, Markers(services, pipeline)
     if pipeline.marker:
         prefix = folder_of(prefix)
+    # Another pipeline may have had its event, and moved the file.
+    live, moved = listing(services, bucket, prefix, moved_since=since)
     recent = [
         version
-        for version in services.objects.list(bucket, prefix)
+        for version in (*live, *moved)
         if version.created >= since
         and (matching(services, pipeline, version) or markers.is_marker(version))
     ]

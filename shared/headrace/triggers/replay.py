@@ -7,6 +7,7 @@ from headrace.core.errors import BadInput, UsageError
 from headrace.manifest.plan import Pipeline
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.services import Services
+from headrace.state.archive import moved_from
 from headrace.state.records import Run, SourceFile
 from headrace.triggers.batches import Kind, batch_run, files_of, next_batch
 from headrace.triggers.grouping import by_rendering
@@ -25,7 +26,8 @@ def replay_runs(
     """Not yet started. Each file keeps its upload time, and so its place among the others."""
     path = f"{bucket}/{written}{'**' if folder_of(written) == written else ''}"
     try:
-        versions = [each for each, _ in services.find(path) if not since or each.created >= since]
+        found = [*(each for each, _ in services.find(path)), *moved_from(services, path, since)]
+        versions = [each for each in dict.fromkeys(found) if not since or each.created >= since]
     except BadInput as error:
         raise UsageError(str(error)) from None
     if not versions:

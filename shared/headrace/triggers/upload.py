@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from headrace.core.logs import log
-from headrace.manifest.patterns import is_scaffolding
+from headrace.manifest.patterns import is_archive_copy, is_scaffolding
 from headrace.manifest.plan import Manifest, Pipeline
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.services import Services
@@ -35,6 +35,8 @@ def accept(services: Services, manifest: Manifest, version: ObjectInfo) -> list[
 
     A batched pipeline only takes note of it.
     """
+    if is_archive_copy(version.bucket, version.name):
+        return []
     pipelines, ids = concerned(services, manifest, version), []
     if not pipelines and not is_scaffolding(version.name):
         log.info("No pipeline matches %s.", version.uri, extra={"event": "upload_unmatched"})

@@ -5,6 +5,7 @@ It works on copies, so an input cannot change under it, and a failure leaves no 
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
 
@@ -15,6 +16,7 @@ from headrace.core.logs import masked_in
 from headrace.engine.step import StepContext
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.programs import Programs, exchange_prefix
+from headrace.state.archive import wherever
 from headrace.steps.atomic_output import AtomicOutput, media_type, prepare
 
 MAX_FILES = 1000
@@ -43,7 +45,10 @@ class Exchange:
         _check_count(len(copies), "inputs")
         for local_path, version in copies.items():
             name, kind = self._prefix + local_path, media_type(local_path)
-            self._objects.copy(version, self._bucket, name, replacing=None, media_type=kind)
+            copy = partial(
+                self._objects.copy, bucket=self._bucket, name=name, replacing=None, media_type=kind
+            )
+            wherever(self._context.services, version, copy)
         return local_paths
 
     def output_paths(self, outputs: Mapping[str, str]) -> dict[str, str]:

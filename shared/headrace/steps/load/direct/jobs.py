@@ -6,6 +6,7 @@ from headrace.core.errors import PermanentError
 from headrace.engine.step import StepContext
 from headrace.files.names import SOURCE_LINE, SOURCE_URI, UPLOADED_AT
 from headrace.ports.warehouse import Job, Query, TableRef
+from headrace.state.archive import wherever
 from headrace.state.store import StateStore, Versioned
 from headrace.steps.load.checkpoint import Direct, DirectFile, Staged
 from headrace.steps.load.settings import LoadSettings
@@ -90,8 +91,12 @@ def _start(context: StepContext, file: DirectFile, number: int, job_id: str) -> 
     services = context.services
     bucket, name = services.deployment.state_bucket, f"{context.scratch}copies/{number}"
     # A load job cannot pin a generation, and a copy can. Only this generation gets this name.
-    services.objects.copy(
-        file.version, bucket, name, replacing=None, media_type="application/octet-stream"
+    wherever(
+        services,
+        file.version,
+        lambda place: services.objects.copy(
+            place, bucket, name, replacing=None, media_type="application/octet-stream"
+        ),
     )
     return services.warehouse.start_file_load(
         job_id, f"gs://{bucket}/{name}", file.table, file.format, context.labels
