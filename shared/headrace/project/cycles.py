@@ -1,7 +1,9 @@
 """Outputs that would start the pipeline that wrote them, directly or by way of others."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from typing import cast
 
 from jinja2 import nodes
@@ -9,49 +11,35 @@ from jinja2 import nodes
 from headrace.manifest.patterns import compile_pattern
 from headrace.manifest.plan import Pipeline
 from headrace.manifest.templates import parsed, pieces
+from headrace.project.overlap import PatternTree, Token, overlap
 from headrace.spec.document import Document
 from headrace.spec.kinds import StepSettings
 from headrace.steps import make_step
 
 _SLASH = frozenset("/")
-
-
-@dataclass(frozen=True)
-class _Token:
-    """One character of a name, or any number of them."""
-
-    # Those that it can be or, if `is_negated`, cannot be.
-    characters: frozenset[str]
-    is_negated: bool = False
-    repeats: bool = False
-    # A name may pass over this many tokens, from this one on.
-    may_skip: int = 1
-
-    def meets(self, other: "_Token") -> bool:
-        if self.is_negated:
-            return other.is_negated or bool(other.characters - self.characters)
-        return other.meets(self) if other.is_negated else bool(self.characters & other.characters)
-
-
-_ANYTHING = [_Token(frozenset(), is_negated=True, repeats=True)]
-_STAR = [_Token(_SLASH, is_negated=True, repeats=True)]
-_WORD = [_Token(_SLASH, is_negated=True), *_STAR]
-_DATE = [_Token(frozenset("0123456789")), _Token(frozenset("0123456789-T:+"), repeats=True)]
+_ANYTHING = [Token(frozenset(), is_negated=True, repeats=True)]
+_STAR = [Token(_SLASH, is_negated=True, repeats=True)]
+_WORD = [Token(_SLASH, is_negated=True), *_STAR]
+_DATE = [Token(frozenset("0123456789")), Token(frozenset("0123456789-T:+"), repeats=True)]
 # `**/` is anything and a slash, or nothing at all.
-_FOLDERS = [_Token(frozenset(), repeats=True, may_skip=3), *_ANYTHING, _Token(_SLASH)]
+_FOLDERS = [Token(frozenset(), repeats=True, may_skip=3), *_ANYTHING, Token(_SLASH)]
 
 
-def _literal(text: str) -> list[_Token]:
-    return [_Token(frozenset(character)) for character in text]
+def _literal(text: str) -> list[Token]:
+    return [Token(frozenset(character)) for character in text]
 
 
-def _pattern(match: str) -> list[_Token]:
+def _in_any_case(text: str) -> list[Token]:
+    return [Token(frozenset({character.lower(), character.upper()})) for character in text]
+
+
+def _pattern(match: str) -> list[Token]:
     """The names that a trigger's `match` takes."""
     pattern, wildcards = compile_pattern(match), {"**/": _FOLDERS, "**": _ANYTHING, "*": _STAR}
     tokens = []
     for position, piece in enumerate(pattern.pieces):
         tokens += wildcards.get(piece, _WORD) if position % 2 else _literal(piece)
-    return tokens + [_Token(frozenset({c.lower(), c.upper()})) for c in pattern.extension]
+    return tokens + _in_any_case(pattern.extension)
 
 
 def _pieces(name: str) -> list[nodes.Node]:
@@ -62,12 +50,12 @@ def _pieces(name: str) -> list[nodes.Node]:
     return found
 
 
-def _output(name: str, pipeline: Pipeline) -> list[_Token]:
+def _output(name: str, pipeline: Pipeline) -> list[Token]:
     """The names that a setting may become."""
     return [token for piece in _pieces(name) for token in _value(piece, pipeline)]
 
 
-def _value(piece: nodes.Node, pipeline: Pipeline) -> list[_Token]:
+def _value(piece: nodes.Node, pipeline: Pipeline) -> list[Token]:
     variables, upload = pipeline.plan.vars, pipeline.triggers.upload
     match piece:
         case nodes.TemplateData(data=text):
@@ -88,25 +76,7 @@ def _value(piece: nodes.Node, pipeline: Pipeline) -> list[_Token]:
     return _ANYTHING
 
 
-def _overlap(one: list[_Token], other: list[_Token]) -> bool:
-    """Whether some name fits both: a search of the pairs of positions that a name can reach."""
-
-    def skips(tokens: list[_Token], at: int) -> list[int]:
-        is_optional = at < len(tokens) and tokens[at].repeats
-        return [at + 1, at + tokens[at].may_skip] if is_optional else []
-
-    reached, waiting = {(0, 0)}, [(0, 0)]
-    while waiting:
-        i, j = waiting.pop()
-        moves = {(k, j) for k in skips(one, i)} | {(i, k) for k in skips(other, j)}
-        if i < len(one) and j < len(other) and one[i].meets(other[j]):
-            moves.add((i + (not one[i].repeats), j + (not other[j].repeats)))
-        waiting += moves - reached
-        reached |= moves
-    return (len(one), len(other)) in reached
-
-
-def _read(pattern: str, pipeline: Pipeline) -> list[_Token]:
+def _read(pattern: str, pipeline: Pipeline) -> list[Token]:
     """The names that a step's pattern, which may have templates, can take."""
     tokens = []
     for piece in _pieces(pattern):
@@ -124,22 +94,44 @@ def _read(pattern: str, pipeline: Pipeline) -> list[_Token]:
 def may_read(pattern: str, reader: Pipeline, path: str, writer: Pipeline) -> bool:
     """Whether a pattern can take what is written to a path. Each is BUCKET/NAME, or a folder."""
     (bucket, pattern), (target, name) = pattern.split("/", 1), path.split("/", 1)
-    return bucket == target and _overlap(
+    return bucket == target and overlap(
         _output(name, writer) + _ANYTHING * path.endswith("/"),
         _read(pattern, reader) + _ANYTHING * f"/{pattern}".endswith("/"),
     )
 
 
-def _started_by(path: str, writer: Pipeline, pipelines: Mapping[str, Pipeline]) -> Iterator[str]:
-    bucket, _, name = path.partition("/")
-    # A folder says where a job may write, not what it writes.
-    if path.endswith("/"):
-        return
-    written = _output(name, writer)
-    for pipeline in pipelines.values():
-        upload = pipeline.triggers.upload
-        if upload and upload.bucket == bucket and _overlap(written, _pattern(upload.match)):
-            yield pipeline.name
+class _UploadTriggers:
+    def __init__(self, pipelines: Mapping[str, Pipeline]) -> None:
+        # By bucket, then by extension, which alone rules out a name that may begin with anything.
+        self._trees = defaultdict[str, dict[str, PatternTree]](lambda: defaultdict(PatternTree))
+        for name, pipeline in pipelines.items():
+            if upload := pipeline.triggers.upload:
+                extension = compile_pattern(upload.match).extension
+                self._trees[upload.bucket][extension].add(_pattern(upload.match), name)
+
+    def started_by(self, path: str, writer: Pipeline) -> set[str]:
+        bucket, _, name = path.partition("/")
+        # A folder says where a job may write, not what it writes.
+        if path.endswith("/"):
+            return set()
+        written = _output(name, writer)
+        return {
+            started
+            for extension, tree in self._trees[bucket].items()
+            if overlap(written, _ANYTHING + _in_any_case(extension))
+            for started in tree.overlapping(written)
+        }
+
+
+def _leading_to_cycles(starts: Mapping[str, set[str]]) -> dict[str, set[str]]:
+    """`starts` without the pipelines after which every chain of runs ends."""
+    sorter, ending = TopologicalSorter(starts), set[str]()
+    with suppress(CycleError):
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        ending.update(ready)
+        sorter.done(*ready)
+    return {name: started - ending for name, started in starts.items() if name not in ending}
 
 
 def _route(start: str, goal: str, starts: Mapping[str, set[str]]) -> list[str] | None:
@@ -154,20 +146,18 @@ def _route(start: str, goal: str, starts: Mapping[str, set[str]]) -> list[str] |
 
 def check_cycles(pipelines: Mapping[str, Pipeline], documents: Mapping[str, Document]) -> None:
     """Report each step whose output can lead to another run of its own pipeline."""
-    starts = {
-        name: {
-            started
-            for path in pipeline.requirements.writes_objects
-            for started in _started_by(path, pipeline, pipelines)
-        }
-        for name, pipeline in pipelines.items()
-    }
+    triggers, starts = _UploadTriggers(pipelines), {name: set[str]() for name in pipelines}
     for name, pipeline in pipelines.items():
+        for path in pipeline.requirements.writes_objects:
+            starts[name] |= triggers.started_by(path, pipeline)
+    starts = _leading_to_cycles(starts)
+    for name in starts:
+        pipeline = pipelines[name]
         routes = {first: route for first in starts[name] if (route := _route(first, name, starts))}
         for step in pipeline.plan.steps if routes else ():
             needs = cast("StepSettings", make_step(step)).requirements(step.files)
             for path in sorted(needs.writes_objects):
-                for first in routes.keys() & _started_by(path, pipeline, pipelines):
+                for first in routes.keys() & triggers.started_by(path, pipeline):
                     how = "this very pipeline" if first == name else " -> ".join(routes[first])
                     documents[pipeline.path].report(
                         ("steps", step.name, step.kind),

@@ -10,13 +10,17 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.scanner import Scanner
 
 from headrace.manifest.plan import Location, find_all
 from headrace.spec.base import Model, describe
 
 MAX_BYTES = 5_000_000
 MAX_VALUES = 500_000  # aliases can make a small file expand without end
+MAX_DEPTH = 100
+_TOO_DEEP = f"it is nested too deeply: over {MAX_DEPTH} levels, or an alias contains itself."
 _TAG = "tag:yaml.org,2002:"
 _COMMA = "Inside { }, a comma ends a value, so put quotes around text that has one."
 _NO_BREAK_SPACE = "this line has a no-break space, as copied text may. Type a space in its place."
@@ -38,6 +42,15 @@ class Problem:
 class _Unreadable(Exception):
     def __init__(self, line: int, message: str) -> None:
         self.line, self.message = line, message
+
+
+class _Scanner(Scanner):
+    """It reads far ahead of the parser's own limit, and slows down with each open bracket."""
+
+    def fetch_flow_collection_start(self, *arguments: Any, **options: Any) -> None:
+        if self.flow_level > MAX_DEPTH:
+            raise _Unreadable(self.reader.line + 1, _TOO_DEEP)
+        super().fetch_flow_collection_start(*arguments, **options)
 
 
 def _explained(error: MarkedYAMLError, text: str) -> _Unreadable:
@@ -88,6 +101,7 @@ class Document:
         # An alias repeats its anchor's nodes.
         self._warned: set[Node] = set()
         self._yaml = YAML(typ="safe", pure=True)
+        self._yaml.Scanner, self._yaml.max_depth = _Scanner, MAX_DEPTH
         self.data: dict[str, Any] | None = None
         try:
             self._text = self._read(root / name) if text is None else text
@@ -143,12 +157,12 @@ class Document:
         try:
             node = self._yaml.compose(self._text)
             data = self._plain(node, ()) if node else None
+        except MaxDepthExceededError as error:
+            raise _Unreadable(error.problem_mark.line + 1, _TOO_DEEP) from None
         except MarkedYAMLError as error:
             raise _explained(error, self._text) from None
         except (YAMLError, ValueError, AssertionError) as error:
             raise _Unreadable(1, f"this is not valid YAML: {error}".splitlines()[0]) from None
-        except RecursionError:
-            raise _Unreadable(1, "it is nested too deeply, or an alias contains itself.") from None
         if not isinstance(data, dict):
             raise _Unreadable(1, "expected `key: value` lines.")
         return data
@@ -156,6 +170,8 @@ class Document:
     def _plain(self, node: Node, location: Location) -> Any:
         line = node.start_mark.line + 1
         self._lines.setdefault(location, line)
+        if len(location) > MAX_DEPTH:
+            raise _Unreadable(line, _TOO_DEEP)
         if len(self._lines) > MAX_VALUES:
             raise _Unreadable(line, f"it expands to over {MAX_VALUES:,} values. Use fewer aliases.")
         if isinstance(node, MappingNode):
