@@ -206,3 +206,78 @@ def test_where_the_blocks_end_changes_nothing(monkeypatch, size, end):
     monkeypatch.setattr(base, "BLOCK_BYTES", size)
     split = read(content, max_rejected=1)
     assert (split.rows, split.lines, split.faults) == (rows, whole.lines, whole.faults)
+
+
+ODD_DELIMITERS = [
+    "^",
+    "::",
+    "\x01",
+    "\x1f",
+    "~",
+    ":",
+    "~|~",
+    "|~|",
+    "^|^",
+    "\t|\t",
+    "¦",
+    "$$",
+    "@@",
+]
+
+
+@pytest.mark.parametrize("mark", [*ODD_DELIMITERS, "||"])
+def test_any_delimiter_works_when_it_is_given(mark):
+    content = f'{CLEAN}3,"a,b",\n4,pin\n'.replace(",", mark)
+    result = read(content, read={"delimiter": mark}, max_rejected=1)
+    assert result.rows == [*ROWS, (3, f"a{mark}b", None)]
+    assert [fault[:3] for fault in result.faults] == [(5, None, f"4{mark}pin")]
+
+
+@pytest.mark.parametrize("written", ["\\x01", "\\u0001", "\\001"])
+def test_a_control_character_may_be_written_as_an_escape(written):
+    assert read(CLEAN.replace(",", "\x01"), read={"delimiter": written}).rows == ROWS
+
+
+@pytest.mark.parametrize("settings", [{}, {"columns": COLUMNS}], ids=["inferred", "declared"])
+@pytest.mark.parametrize(
+    "content", [CLEAN, f"Stock\n{CLEAN}", CLEAN.replace("bolt", '"b"').replace("nut", "a\0 b")]
+)
+@pytest.mark.parametrize("mark", ODD_DELIMITERS)
+def test_an_odd_delimiter_that_is_not_given_is_named(mark, content, settings):
+    written = {"\x01": "\\x01", "\x1f": "\\x1f"}.get(mark, mark.replace("\t", "\\t"))
+    content = content.replace(",", mark).replace("\0", ",")
+    assert f'set read.delimiter: "{written}"' in refusal(content, **settings)
+
+
+def test_a_doubled_delimiter_does_not_shift_the_declared_columns():
+    message = refusal("1||bolt||5\n2||nut||9\n", columns=COLUMNS, read={"header": False})
+    assert 'read.delimiter: "||"' in message
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name\nstd::map\nstd::set\nstd::list\n",
+        "hh:mm\n10:30\n11:45\n",
+        "area m^2\n5\n7\n",
+        "first-last\nann-lee\nbob-ray\n",
+        "e@mail\nann@example.com\nbob@example.com\n",
+        "order #\n#1\nA2\nA3\n",
+        "path\na^1\nb^2\nc^3\n",
+    ],
+)
+def test_a_true_single_column_loads(content):
+    assert len(read(content).types) == 1
+
+
+def test_a_known_single_column_is_never_refused_for_its_delimiter():
+    assert read("a^b\n1^2\n", columns={"a_b": "STRING"}).rows == [("1^2",)]
+    assert read("a^b\n1^2\n", table=[Field(name="a_b", type="STRING")]).rows == [("1^2",)]
+    assert len(read("a^b\n1^2\n", columns={"v": "STRING"}, read={"header": False}).rows) == 2
+
+
+def test_repeated_headers_are_numbered_only_on_request():
+    content = "Tag,tag,Tag_2,TAG\na,b,c,d\n"
+    assert "read.repeated_headers: number" in refusal(content)
+    result = read(content, read={"repeated_headers": "number"})
+    assert (list(result.types), result.rows) == (["tag", "tag_3", "tag_2", "tag_4"], [(*"abcd",)])

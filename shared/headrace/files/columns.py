@@ -56,7 +56,11 @@ class Columns:
         table_fields: Sequence[Field],
         keys: Sequence[str],
         wanted: Sequence[str] = (),
+        *,
+        is_embedded: bool = False,
     ) -> None:
+        # The table is in the embedded BigQuery, which holds less.
+        self.is_embedded = is_embedded
         self.settings, self._wanted = settings, [name.lower() for name in wanted]
         self._held = {f.name.lower(): f for f in table_fields if not f.name.startswith("_")}
         declared = settings.columns
@@ -111,6 +115,18 @@ class Columns:
         name = column_name(header)
         return self._exact.get(header.strip().casefold()) or self._loose.get(name, name)
 
+    def _names(self, headers: Sequence[str]) -> list[str]:
+        names = [self._name(header) or f"column_{n}" for n, header in enumerate(headers, 1)]
+        if self.settings.read.repeated_headers == "number":
+            taken, counts = set(names), Counter[str]()
+            for position, name in enumerate(names):
+                counts[name] += 1
+                while counts[name] > 1 and names[position] in taken:
+                    names[position] = self._name(f"{name}_{counts[name]}")
+                    counts[name] += names[position] in taken
+                taken.add(names[position])
+        return names
+
     def bind(
         self, file: str, headers: Sequence[str], unfilled: set[int], binding: Binding
     ) -> dict[str, str]:
@@ -123,8 +139,7 @@ class Columns:
                 )
             headers = [*self.read_from_file, *headers[len(self.read_from_file) :]]
         positions: dict[str, str] = {}
-        for position, header in enumerate(headers):
-            name = self._name(header) or f"column_{position + 1}"
+        for position, (header, name) in enumerate(zip(headers, self._names(headers), strict=True)):
             if position in unfilled and not header.strip() and name not in self._expected:
                 continue
             column = self.settings.columns.get(name)
@@ -136,7 +151,8 @@ class Columns:
             if name in positions or other.strip().casefold() != header.strip().casefold():
                 raise BadInput(
                     f"{file}: the headers {other!r} and {header!r} both become the column {name}. "
-                    "Rename one, or declare a column that has it among its `aliases`."
+                    "Rename one, or declare a column that has it among its `aliases`. "
+                    f"With read.repeated_headers: number, the second becomes {name}_2."
                 )
             positions[name] = str(position)
             if name not in self.found:

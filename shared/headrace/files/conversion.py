@@ -3,21 +3,24 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from decimal import Decimal, localcontext
 from typing import Any
 
 import polars as pl
 
 from headrace.files.columns import Guess
 from headrace.files.rejects import shown
-from headrace.files.values import bulk, dates
+from headrace.files.values import bulk, dates, units
+from headrace.files.values.dates import has_finer_digits
 from headrace.files.values.formats import Cell, Unfit, ValueFormat
+from headrace.files.values.numbers import UNROUNDED
 from headrace.files.values.parser import DATE_TYPES, INFERRED, NUMBERS, Parser
 
 type Entry = tuple[str, Cell]
 # By row, each cell that has no value, and why.
 type Unfits = dict[int, tuple[Entry, str]]
-# Types that read text by the same convention.
-type Family = tuple[str, ...]
+# The types that read text by the same convention: "number", "date", or else the type's name.
+type Family = str
 
 _NO_VALUE = (Cell.ERROR, Cell.FORMULA)
 _SAMPLE = 20
@@ -112,7 +115,7 @@ class Cells:
         rest, unfit = self._parse(rows.to_list(), self._entries(rows), kind, strict)
         positions = pl.repeat(None, len(values), dtype=pl.UInt32, eager=True)
         positions.scatter(rows, pl.int_range(len(rows), dtype=pl.UInt32, eager=True))
-        return values.fill_null(pl.Series(rest, dtype=values.dtype).gather(positions)), unfit
+        return values.fill_null(bulk.series_of(rest, kind).gather(positions)), unfit
 
     def one_by_one(self, kind: str, *, strict: bool) -> tuple[pl.Series, Unfits]:
         """What `quickly` and `finish` give, in less time if there are only a few rows."""
@@ -125,7 +128,7 @@ class Cells:
         rows = [row for row, text in enumerate(texts) if text is not None]
         values, unfit = self._parse(rows, [(texts[r], Cell(kinds[r])) for r in rows], kind, strict)
         by_row = dict(zip(rows, values, strict=True))
-        return pl.Series([by_row.get(r) for r in range(len(texts))], dtype=bulk.DTYPES[kind]), unfit
+        return bulk.series_of([by_row.get(r) for r in range(len(texts))], kind), unfit
 
     def _parse(
         self, rows: list[int], entries: list[Entry], kind: str, strict: bool
@@ -154,6 +157,14 @@ class Cells:
             [parsed.get(entry) for entry in entries],
             {row: (entry, reasons[entry]) for row, entry in unfit_rows if entry in reasons},
         )
+
+    def total(self) -> tuple[Decimal, int]:
+        """The exact sum of the numbers as they are written, and how many cells are no number."""
+        values = self.texts.to_frame().select(self.quickly("NUMERIC", strict=False)).to_series()
+        rows = (values.is_null() & self.texts.is_not_null()).arg_true()
+        rest, unfit = self._parse(rows.to_list(), self._entries(rows), "BIGNUMERIC", False)
+        with localcontext(UNROUNDED):
+            return sum(filter(None, rest), Decimal(values.sum() or 0)), len(unfit)
 
     def guess(self, guess: Guess, against: Iterable[Entry] = ()) -> Guess:
         """The first type that is not yet refuted and fits a few of these cells."""
@@ -190,6 +201,11 @@ class Cells:
         """The type is for good, so the user hears of the odd value that decided it."""
         dates = [text for text, _ in sample if _LIKE_A_DATE.match(text)]
         amounts = [t for t, cell in sample if cell is not Cell.STRING and _LIKE_A_NUMBER.match(t)]
+        if unit := units.common([text for text, _ in sample]):
+            return (
+                f"because its values are amounts with the unit {unit}. To load them as numbers, "
+                f'declare the column as {{type: NUMERIC, unit: "{unit}"}}.'
+            )
         if len(dates) * 2 >= len(sample):
             kinds, what, settings = ("DATETIME", "TIMESTAMP"), "dates", "`formats`"
         elif len(amounts) * 2 >= len(sample):
@@ -200,6 +216,7 @@ class Cells:
         text = next(odd, sample[0])[0]
         if what == "numbers" and _CODE.fullmatch(text):
             return None
+        settings = "`excess_digits`" if has_finer_digits(text) else settings
         return (
             f"because of {shown(text)}, though the values look like {what}. If they are, "
             f"declare the type, with {settings} or read.null_values as needed."
@@ -230,7 +247,7 @@ class Cells:
 
 
 def family(kind: str) -> Family:
-    return NUMBERS if kind in NUMBERS else DATE_TYPES if kind in DATE_TYPES else (kind,)
+    return "number" if kind in NUMBERS else "date" if kind in DATE_TYPES else kind
 
 
 def refutes(unfit: Unfits) -> list[Entry]:

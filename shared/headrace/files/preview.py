@@ -16,7 +16,7 @@ from headrace.files.names import PROVENANCE, SOURCE_MEMBER
 from headrace.files.rejects import Fault, Form, Rejects
 from headrace.files.settings import FileSettings
 from headrace.files.staging import to_parquet
-from headrace.files.values.numbers import DIGITS
+from headrace.files.values.numbers import DIGITS, shortest
 from headrace.ports.warehouse import Field
 
 _FORMATS = {
@@ -72,7 +72,9 @@ def preview(
     columns = {name: column for name, column in settings.columns.items() if name not in unfilled}
     keys = [key for key in keys if key.lower() not in unfilled]
     tolerant = settings.model_copy(update={"max_rejected": "100%", "columns": columns})
-    staging = to_parquet([source], tolerant, keep=keep, quarantine=quarantine, keys=keys)
+    staging = to_parquet(
+        [source], tolerant, keep=keep, quarantine=quarantine, keys=keys, is_embedded=True
+    )
     fields = [field for field in staging.fields if field not in (*PROVENANCE, SOURCE_MEMBER)]
     rows = [row for name in staging.parts for row in heads[int(name)].to_dicts()][:limit]
     rows = [{field.name: _as_queried(row[field.name], field) for field in fields} for row in rows]
@@ -94,7 +96,7 @@ def _as_queried(value: Any, field: Field) -> Any:
         return time.fromisoformat(value)
     if field.type == "JSON":
         return json.loads(value)
-    return Decimal(f"{Decimal(value):f}".rstrip("0").rstrip("."))
+    return Decimal(shortest(Decimal(value)))
 
 
 def describe(form: Form) -> str:

@@ -11,11 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from headrace.files.limits import MAX_COLUMNS, MAX_DESCRIPTION_LENGTH, MAX_NAME_LENGTH
 from headrace.files.names import column_name
 from headrace.files.values.dates import EPOCHS
-from headrace.files.values.formats import Unfit, ValueFormat
+from headrace.files.values.formats import ExcessDigits, Unfit, ValueFormat
 from headrace.files.values.parser import DATE_TYPES, NUMBERS, Parser
 from headrace.manifest.patterns import compile_pattern
 from headrace.manifest.templates import is_template
-from headrace.spec.base import Mistake, Model, TimeZone
+from headrace.spec.base import Mistake, Model, TimeZone, suggest
 from headrace.spec.fields import Template
 
 _SYNONYMS = {
@@ -25,6 +25,7 @@ _SYNONYMS = {
     "BOOLEAN": "BOOL",
     "DECIMAL": "NUMERIC",
 }
+_ESCAPED = re.compile(r"\\(t|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|0[0-7]{2})")
 _Scalar = str | int | float | bool
 
 
@@ -90,6 +91,14 @@ def _regular_expression(written: str) -> str:
     return written
 
 
+def _unit(text: str) -> str:
+    if not re.fullmatch(r"[^\s\d.,()+\u2212-].{0,19}", text := text.strip()):
+        raise ValueError(
+            'a unit is a short text that starts with no digit or sign, such as "$", "%" or "kg".'
+        )
+    return text
+
+
 def _description(text: str) -> str:
     if len(text) > MAX_DESCRIPTION_LENGTH:
         raise ValueError(
@@ -141,12 +150,15 @@ class Column(Model):
     allowed: Annotated[_Texts, Field(min_length=1)] | None = None
     pattern: Annotated[str, AfterValidator(_regular_expression)] | None = None
     """A regular expression that the whole text must match."""
+    unit: Annotated[str, AfterValidator(_unit)] | None = None
+    """What may stand before or after its numbers, such as $, % or kg. 12% is loaded as 12."""
+    excess_digits: ExcessDigits = "refuse"
+    """What becomes of digits past the column's scale, or past the microseconds of a time."""
 
     def literal(self, text: str, timezone: str = "UTC") -> Any:
         """A value that is written in the settings. Raises Unfit."""
-        return Parser(self.type, ValueFormat(formats=tuple(self.formats), timezone=timezone)).parse(
-            text
-        )
+        value_format = ValueFormat(formats=tuple(self.formats), timezone=timezone, unit=self.unit)
+        return Parser(self.type, value_format).parse(text)
 
     def check_literals(self, timezone: str, *location: str) -> None:
         literals = [("min", self.min), ("max", self.max)]
@@ -162,8 +174,10 @@ class Column(Model):
         applies: dict[str, tuple[str, ...]] = {"formats": (*DATE_TYPES, "TIME")}
         applies["min"] = applies["max"] = (*NUMBERS, *DATE_TYPES, "TIME")
         applies["allowed"] = (*NUMBERS, *DATE_TYPES, "TIME", "STRING", "BOOL")
+        applies["unit"] = NUMBERS
+        applies["excess_digits"] = ("NUMERIC", "BIGNUMERIC", "DATETIME", "TIMESTAMP", "TIME")
         for setting, types in applies.items():
-            if getattr(self, setting) and self.type not in types:
+            if getattr(self, setting) not in (None, [], "refuse") and self.type not in types:
                 raise Mistake(f"it applies to {', '.join(types)}, and not to {self.type}.", setting)
         self.check_literals("UTC")
         if self.min and self.max and self.literal(self.min) > self.literal(self.max):
@@ -211,9 +225,13 @@ def _encoding(name: str) -> str:
 
 
 def _delimiter(text: str) -> str:
-    text = "\t" if text == "\\t" else text
-    if len(text) != 1 or not text.isascii() or text in '"\r\n\0':
-        raise ValueError('a delimiter is one ASCII character, such as ";" or "\\t".')
+    # YAML reads these only inside double quotes, and a shell hardly at all.
+    text = _ESCAPED.sub(lambda found: found[0].encode().decode("unicode_escape"), text)
+    if not re.fullmatch(r'[^"\r\n\0\ud800-\udfff]{1,10}', text):
+        raise ValueError(
+            'a delimiter has up to 10 characters, as ";", "::", "\\t" and "\\x01" do, '
+            "and no quote or line break."
+        )
     return text
 
 
@@ -229,6 +247,28 @@ def _allowance(value: Any) -> Any:
     if re.fullmatch(r"[0-9]*\.?[0-9]+%", text) and Decimal(text[:-1]) <= 100:
         return text
     raise ValueError(f"{value!r} is neither a count of rows, such as 10, nor a share, such as 1%.")
+
+
+def _summed_columns(sums: dict[str, int]) -> dict[str, int]:
+    return {column_name(name) or name: position for name, position in sums.items()}
+
+
+_FieldNumber = Annotated[int, Field(ge=1)]
+
+
+class Trailer(Model):
+    rows: _FieldNumber | None = None
+    """Which of its fields, counted from 1, holds the number of rows."""
+    sums: Annotated[dict[str, _FieldNumber], AfterValidator(_summed_columns)] = {}
+    """For each column, which of its fields holds that column's sum."""
+
+    @model_validator(mode="after")
+    def _checks_something(self) -> Self:
+        if not self.rows and not self.sums:
+            raise ValueError(
+                "give `rows` or `sums`. To drop a last line unchecked, set footer_rows: 1."
+            )
+        return self
 
 
 class ReadSettings(Model):
@@ -247,6 +287,10 @@ class ReadSettings(Model):
     """Counted from 1, empty rows included."""
     footer_rows: Annotated[int, Field(ge=0, le=1000)] | None = None
     """How many of the last rows are not data. Empty ones do not count."""
+    trailer: Trailer | None = None
+    """The last line is a control record, whose count and sums the rows must match."""
+    repeated_headers: Literal["refuse", "number"] = "refuse"
+    """With `number`, two headers "Labels" give the columns labels and labels_2."""
     sheet: _Text | None = None
     """Its name. Default: the first visible sheet that holds the columns."""
     members: Annotated[_Text, Field(min_length=1), AfterValidator(_glob)] | None = None
@@ -270,8 +314,10 @@ class ReadSettings(Model):
             raise Mistake("it cannot be the same as `decimal`.", "thousands")
         if self.header_row and not self.header:
             raise Mistake("it has no effect with `header: false`.", "header_row")
-        if self.delimiter and self.delimiter in (self.quote, self.escape):
+        if {self.quote, self.escape} & {*(self.delimiter or "")}:
             raise Mistake("it cannot be the same as `quote` or `escape`.", "delimiter")
+        if self.trailer and self.footer_rows:
+            raise Mistake("with a `trailer`, the last line alone is no data.", "footer_rows")
         return self
 
     @property
@@ -305,6 +351,21 @@ class FileSettings(Model):
                     raise Mistake(f'"{column.value}" {error}', "columns", name, "value") from None
         return self
 
+    @model_validator(mode="after")
+    def _summed_columns_are_read(self) -> Self:
+        is_closed = self.new_columns != "add" and any(
+            c.value is None for c in self.columns.values()
+        )
+        for name in self.read.trailer.sums if self.read.trailer else ():
+            column, place = self.columns.get(name), ("read", "trailer", "sums")
+            if not column and is_closed:
+                raise Mistake(
+                    f'"{name}" is not in `columns`. {suggest(name, self.columns)}', *place
+                )
+            if column and (column.value is not None or column.type not in (*NUMBERS, "STRING")):
+                raise Mistake(f"{name} is not a column of numbers from the file.", *place)
+        return self
+
     def formats(self, name: str) -> tuple[str, ...]:
         column = self.columns.get(name)
         if column and (column.formats or column.type == "TIME"):
@@ -313,8 +374,19 @@ class FileSettings(Model):
 
     def constant(self, name: str, text: str) -> Any:
         """What a column's `value` stands for. Raises Unfit."""
-        value_format = ValueFormat(formats=self.formats(name), timezone=self.read.timezone)
-        return Parser(self.columns[name].type, value_format).parse(text) if text else None
+        return (
+            Parser(self.columns[name].type, self.value_format(name)).parse(text) if text else None
+        )
+
+    def value_format(self, name: str) -> ValueFormat:
+        """What holds for a column's values whether they come from a file or from its `value`."""
+        column = self.columns.get(name)
+        return ValueFormat(
+            formats=self.formats(name),
+            timezone=self.read.timezone,
+            unit=column.unit if column else None,
+            excess_digits=column.excess_digits if column else "refuse",
+        )
 
     def tolerates(self, rejected: int, read: int) -> bool:
         if isinstance(self.max_rejected, int):

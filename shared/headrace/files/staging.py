@@ -82,6 +82,7 @@ def to_parquet(
     wanted: Sequence[str] = (),
     run_id: str = "",
     sets_aside: bool = False,
+    is_embedded: bool = False,
     excerpts: Mapping[ObjectInfo, Excerpt] | None = None,
 ) -> Staging:
     """Hand `keep` each part, and `quarantine` the rejected rows. Both return a name.
@@ -89,7 +90,8 @@ def to_parquet(
     The table's columns that no file has are left out, unless they are `wanted`.
     A bad file raises Refused; with `sets_aside`, only if no file is good.
     """
-    memory = _Memory(Columns(settings, table_fields, keys, wanted), excerpts or {})
+    columns = Columns(settings, table_fields, keys, wanted, is_embedded=is_embedded)
+    memory = _Memory(columns, excerpts or {})
     memory.conventions.update({file: each.conventions for file, each in memory.excerpts.items()})
     while True:
         with ThreadPoolExecutor(2) as pool:
@@ -385,4 +387,4 @@ def _staged(field: Field, is_present: bool) -> pl.Expr:
     )
     if field.type == "TIME":
         return column.dt.to_string("%H:%M:%S%.6f").str.strip_suffix(".000000")
-    return column.cast(pl.String) if field.type == "BIGNUMERIC" else column
+    return column

@@ -12,14 +12,16 @@ from headrace.files.input_file import InputFile
 from headrace.files.names import SOURCE_LINE
 from headrace.files.readers.base import Block, Sheet
 from headrace.files.rejects import Fault, at_line, shown
-from headrace.files.rules import breaches, excesses
-from headrace.files.values.bulk import DTYPES
+from headrace.files.rules import beyond_embedded, breaches, excesses
+from headrace.files.settings import Trailer
+from headrace.files.trailer import ControlTotals
+from headrace.files.values.bulk import series_of
 from headrace.files.values.formats import Cell, Unfit, ValueFormat
 
 # Below this, starting a Polars query takes longer than parsing each value.
 _BULK_FROM_ROWS = 30
 
-# By column. They outlast a reading.
+# By column. They outlast a reading, and msgspec writes and reads them as JSON.
 type Conventions = dict[str, dict[Family, Convention]]
 
 
@@ -36,6 +38,7 @@ class TypedFile:
     binding: Binding = field(default_factory=Binding)
     # Otherwise the blocks' lines only tell their rows apart.
     has_lines: bool = True
+    totals: ControlTotals = field(default_factory=ControlTotals)
 
     def convert(self, block: Block) -> tuple[pl.DataFrame, list[Fault]]:
         """The good rows, without the columns that they leave empty, and the others' faults."""
@@ -52,6 +55,7 @@ class TypedFile:
         if is_first and self.sheet.form.header_row:
             # The header alone may be enough to refuse the file.
             columns.review(name, self.binding, self.sheet.form.format)
+        self.totals.count(block)
         if cells.is_empty():
             # Without a row, a file adds no column to the table.
             columns.found = found
@@ -67,6 +71,7 @@ class TypedFile:
             if int(position) not in unfilled
         }
         values, faults = self._values(cells, filled)
+        self._add_to_sums(filled)
         texts = {column: each.texts for column, each in filled.items()}
         for column, fill_in in self.source.values.items():
             text = fill_in()
@@ -92,6 +97,9 @@ class TypedFile:
 
     def _review_footer(self) -> list[str]:
         name, footer = self.source.version.name, self.sheet.footer
+        if trailer := self.columns.settings.read.trailer:
+            # Sums under a wrong convention say nothing, so the next reading judges.
+            return [] if self.is_misread else self._review_trailer(trailer)
         for row in footer:
             if not row.is_marked and self._is_data(row.block):
                 raise BadInput(
@@ -102,7 +110,33 @@ class TypedFile:
                     "read.footer_rows, or mark the footer."
                 )
         quoted = "; ".join(f"line {row.line}, {shown(row.text)}" for row in footer)
-        return [f"{name}: read.footer_rows dropped {quoted:.2000}."] if footer else []
+        who = (
+            "read.footer_rows dropped"
+            if self.sheet.form.footer_rows
+            else "the closing notice was left out:"
+        )
+        return [f"{name}: {who} {quoted:.2000}."] if footer else []
+
+    def _add_to_sums(self, filled: dict[str, Cells]) -> None:
+        trailer = self.columns.settings.read.trailer
+        for column in filled.keys() & trailer.sums.keys() if trailer else ():
+            as_written = replace(
+                filled[column].value_format, keeps_zeros=False, excess_digits="refuse"
+            )
+            cells = replace(filled[column], value_format=as_written)
+            self.totals.add(column, *cells.total())
+            self._heed(cells.convention("NUMERIC"))
+
+    def _review_trailer(self, trailer: Trailer) -> list[str]:
+        name = self.source.version.name
+        if self.sheet.footer and (lacking := trailer.sums.keys() - self.binding.headers.keys()):
+            raise BadInput(f"{name} has no column {min(lacking)}, whose sum read.trailer checks.")
+        formats = {column: self._value_format(column) for column in trailer.sums}
+        return [self.totals.check(name, trailer, self.sheet, formats)]
+
+    def _heed(self, convention: Convention) -> None:
+        if convention.has_misled:
+            convention.has_misled, self.is_misread = False, True
 
     def _is_data(self, row: Block) -> bool:
         """Whether it would load, without turning a column into text, and not as text alone."""
@@ -119,19 +153,24 @@ class TypedFile:
     def _cells(
         self, column: str, texts: pl.Series, kinds: Cell | pl.Series | None, lines: pl.Series
     ) -> Cells:
-        settings = self.columns.settings
-        value_format = ValueFormat(
+        conventions = self.conventions.setdefault(column, {})
+        kinds, markers = (
+            Cell.TEXT if kinds is None else kinds,
+            self.columns.settings.read.null_values,
+        )
+        return Cells(texts, kinds, lines, self._value_format(column), markers, conventions)
+
+    def _value_format(self, column: str) -> ValueFormat:
+        settings, limited = self.columns.settings, self.columns.limited.get(column)
+        return replace(
+            settings.value_format(column),
             decimal=settings.read.decimal_mark,
             thousands=settings.read.thousands,
             comma=self.sheet.comma,
             keeps_zeros=column not in settings.columns,
-            formats=settings.formats(column),
-            timezone=settings.read.timezone,
             day_zero=self.sheet.day_zero,
+            scale=(limited.scale or 0) if limited and limited.precision else None,
         )
-        conventions = self.conventions.setdefault(column, {})
-        kinds = Cell.TEXT if kinds is None else kinds
-        return Cells(texts, kinds, lines, value_format, settings.read.null_values, conventions)
 
     def _values(
         self, frame: pl.DataFrame, filled: dict[str, Cells]
@@ -157,9 +196,7 @@ class TypedFile:
                     Fault(line, name, text, reason)
                     for line, ((text, _), reason) in zip(lines, unfit.values(), strict=True)
                 ]
-                convention = cells.convention(kinds[name])
-                if convention.has_misled:
-                    convention.has_misled, self.is_misread = False, True
+                self._heed(cells.convention(kinds[name]))
         for name in inferred:
             earlier, guess = before[name] or Guess(), found[name] or Guess()
             if guess.type is None:
@@ -182,9 +219,7 @@ class TypedFile:
             raise BadInput(
                 f"{name}: the `value` of column {column}, {shown(text)}, {unfit}"
             ) from None
-        return pl.Series([value], dtype=DTYPES[self.columns.type_of(column)]).new_from_index(
-            0, height
-        )
+        return series_of([value], self.columns.type_of(column)).new_from_index(0, height)
 
     def _breaches(
         self,
@@ -210,9 +245,11 @@ class TypedFile:
         zone = columns.settings.read.timezone
         for name, series in values.items():
             column, limited = columns.settings.columns.get(name), columns.limited.get(name)
+            is_narrowed = columns.is_embedded and columns.type_of(name) == "BIGNUMERIC"
             for is_broken, how in (
                 *(breaches(column, series, texts[name], zone) if column else ()),
                 *(excesses(limited, series) if limited else ()),
+                *([beyond_embedded(series)] if is_narrowed else ()),
             ):
                 if is_broken.any():
                     broken = zip(

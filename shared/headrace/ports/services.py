@@ -58,6 +58,10 @@ class Deployment(msgspec.Struct, frozen=True, kw_only=True):
     # Services to reach at another URL, without credentials: how tests and laptops stay offline.
     endpoints: dict[str, str] = {}
 
+    @property
+    def has_embedded_bigquery(self) -> bool:
+        return "bigquery" in self.endpoints
+
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> "Deployment":
         values = {}

@@ -19,6 +19,8 @@ from headrace.files.values.formats import Cell, Comma
 # Together they bound the memory of a block, whether its cells are long or many.
 BLOCK_BYTES = 8_000_000
 BLOCK_CELLS = 500_000
+# Ctrl-Z, with which DOS tools end a file.
+END_OF_FILE = b"\x1a"
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class FooterRow:
     block: Block
     # By an empty line or a word, in this row or in one above it.
     is_marked: bool
+    # As many as it has, which a trailer need not have in common with the rows.
+    fields: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Sheet:
     types: Mapping[str, str] = field(default_factory=dict)
     day_zero: datetime | None = None
     comma: Comma = Comma.UNLIKELY
-    # What read.footer_rows left out. It is filled once the last block has been read.
+    # The last rows, if they were left out. It is filled once the last block has been read.
     footer: Sequence[FooterRow] = ()
     # CSV with a space after every delimiter, and JSON that is not one record a line.
     is_padded: bool = False
@@ -92,6 +96,10 @@ def cell_kinds(columns: Sequence[Sequence[Cell | None]]) -> dict[str, Cell | pl.
 def check_width(name: str, width: int) -> None:
     if width > MAX_COLUMNS:
         raise BadInput(f"{name} has over {MAX_COLUMNS:,} columns, more than a table can hold.")
+
+
+def _may_end_file(data: bytes) -> bool:
+    return data[-100:].rstrip(b"\r\n").endswith(END_OF_FILE)
 
 
 class Text:
@@ -129,6 +137,9 @@ class Text:
                     "Look for a quote or a bracket that is never closed."
                 )
             more, needs_more = self._read() if needs_more else b"", True
+            if _may_end_file(more or data):
+                data += more
+                continue
             if whole_lines and not self.is_at_end and (end := more.rfind(b"\n") + 1):
                 # The usual case, with one copy of the piece instead of two.
                 data, self._held = data + memoryview(more)[:end], more[end:]
@@ -144,6 +155,8 @@ class Text:
                 break
         else:
             self._held = b""
+            if _may_end_file(data):
+                data = data.rstrip(END_OF_FILE + b"\r\n")
         self._taken = len(data)
         if not data.isascii():
             try:

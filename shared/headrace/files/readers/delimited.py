@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -38,7 +38,9 @@ from headrace.files.readers.margins import (
     repeats_header,
     sample_of,
     split_footer,
+    without_trailer,
 )
+from headrace.files.readers.odd_delimiters import refuse_odd_delimiter
 from headrace.files.rejects import Fault, Form
 from headrace.files.values.formats import Comma
 
@@ -49,6 +51,7 @@ _COMMON = ",;\t|"
 _HINT = re.compile(rb'"?sep=([\t -~])"?[\r\n]', re.IGNORECASE)
 # Below this, starting Polars' threads takes longer than the csv module needs.
 _BULK_FROM_BYTES = 8_000
+_SNIFFED = 100_000
 _BOM = "\ufeff"
 _QUOTING = 'Inside quotes, write a quote as "", or set read.escape or read.quote.'
 
@@ -62,6 +65,8 @@ class Dialect:
     is_padded: bool = False
 
     def rows(self, lines: Iterable[str], *, strict: bool = True) -> Any:
+        if len(self.delimiter) > 1:
+            return _LongDelimited(self, lines, strict=strict)
         if self.escape:
             # The csv module would drop every backslash, also those of C:\temp and \N.
             special = re.escape(f"{self.quote}{self.delimiter}\\\r\n")
@@ -78,6 +83,27 @@ class Dialect:
         )
 
 
+class _LongDelimited:
+    """The csv module splits at one character, so one that no text can hold stands in."""
+
+    _STAND_IN = "\ud800"
+
+    def __init__(self, dialect: Dialect, lines: Iterable[str], *, strict: bool) -> None:
+        self._delimiter = dialect.delimiter
+        marked = (line.replace(dialect.delimiter, self._STAND_IN) for line in lines)
+        self._rows = replace(dialect, delimiter=self._STAND_IN).rows(marked, strict=strict)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> list[str]:
+        return [cell.replace(self._STAND_IN, self._delimiter) for cell in next(self._rows)]
+
+    @property
+    def line_num(self) -> int:
+        return int(self._rows.line_num)
+
+
 def lines_of(piece: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(piece), encoding="utf-8", newline="")
 
@@ -86,10 +112,14 @@ def sniff(piece: bytes, request: Request) -> tuple[Dialect, Sample]:
     settings, hint = request.settings, _HINT.match(piece)
     stated = settings.delimiter or (hint[1].decode() if hint else None)
     samples: dict[Dialect, Sample] = {}
-    for mark in stated or [m for m in _COMMON if m == "," or m.encode() in piece]:
+    for mark in [stated] if stated else [m for m in _COMMON if m == "," or m.encode() in piece]:
         dialect = Dialect(mark, settings.quote, settings.escape)
         samples[dialect] = _sample(piece, dialect, request, has_hint=bool(hint))
     dialect = _best(samples, request) if len(samples) > 1 else next(iter(samples))
+    if not stated and samples[dialect]:
+        lines = itertools.islice(lines_of(piece), (settings.header_row or 1) - 1, None)
+        filled = (line.rstrip("\r\n")[:_SNIFFED] for line in lines if line.strip())
+        refuse_odd_delimiter(list(itertools.islice(filled, 30)), dialect.delimiter, request)
     if _is_padded(samples[dialect], dialect.delimiter):
         dialect = replace(dialect, is_padded=True)
         return dialect, _sample(piece, dialect, request, has_hint=bool(hint))
@@ -102,7 +132,7 @@ def _sample(piece: bytes, dialect: Dialect, request: Request, *, has_hint: bool)
         sample = sample_of(dialect.rows(lines_of(piece), strict=False), request)
         if has_hint:
             sample.pop(1, None)
-        return sample
+        return without_trailer(sample, request)
     raise BadInput(f"{request.name} has a row that is over {MAX_ROW_BYTES:,} bytes long.")
 
 
@@ -154,6 +184,9 @@ class _Reader:
         else:
             number, notes = find_header(sample, request)
         self._headers = _fitted_header(sample, number)
+        if request.settings.trailer and not number and len(sample) == 1:
+            # That row may be the trailer of a file without rows.
+            self._headers = [""] * max(len(self._headers), request.known)
         check_width(self._name, len(self._headers))
         lines = self._lines_through(piece, number or min(sample, default=1) - 1)
         text.give_back(piece[len("".join(lines).encode()) :], len(lines))
@@ -168,12 +201,15 @@ class _Reader:
         if not sample and not text.is_at_end:
             raise BadInput(f"{self._name} starts with megabytes of empty rows. Remove them.")
         blocks, footer = split_footer(
-            self._blocks() if sample else iter(()), request.settings.footer_rows, len(lines)
+            self._blocks() if sample else iter(()), request, len(lines), self._fields_of
         )
         comma = Comma.USUAL if form.delimiter == ";" else comma_signs(sample)
         self.sheet = Sheet(
             form, blocks, notes, comma=comma, footer=footer, is_padded=self._dialect.is_padded
         )
+
+    def _fields_of(self, row: str) -> list[str]:
+        return next(self._dialect.rows(lines_of(row.encode()), strict=False), [])
 
     def _lines_through(self, piece: bytes, number: int) -> list[str]:
         rows = self._dialect.rows(lines_of(piece), strict=False)
@@ -204,6 +240,8 @@ class _Reader:
     def _regular(self, whole: bytes) -> Block | None:
         dialect, first, width = self._dialect, self._text.line, len(self._headers)
         if dialect.is_padded or dialect.escape or dialect.quote != '"':
+            return None
+        if len(dialect.delimiter.encode()) > 1:
             return None
         has_quotes = b'"' in whole
         piece = _up_to_open_quote(whole) if has_quotes and not self._text.is_at_end else whole

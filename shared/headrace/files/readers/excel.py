@@ -57,7 +57,7 @@ def read_excel(data: bytes, request: Request) -> Sheet:
         footer_rows=request.settings.footer_rows or 0,
     )
     blocks = _blocks(rows, headers, number, name) if sample else iter(())
-    blocks, footer = split_footer(blocks, request.settings.footer_rows, number)
+    blocks, footer = split_footer(blocks, request, number)
     day_zero, comma = _DAY_ZERO[book.is_1904], comma_signs(sample)
     return Sheet(form, blocks, notes, day_zero=day_zero, comma=comma, footer=footer)
 

@@ -1,18 +1,22 @@
 """The rows of a CSV file or a sheet that are not data: titles and the header, and the footer."""
 
+import bisect
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from headrace.core.errors import BadInput
 from headrace.files.names import SOURCE_LINE
+from headrace.files.readers import notices
 from headrace.files.readers.base import Block, FooterRow, Request
 from headrace.files.rejects import Fault
-from headrace.files.values.formats import Comma
+from headrace.files.settings import Trailer
+from headrace.files.values.formats import Cell, Comma
 
 # The first rows that hold anything, by their number in the file.
 type Sample = dict[int, list[str]]
@@ -22,22 +26,17 @@ _SAMPLE_REACH = 10_000
 FIGURE = re.compile(r"[-+(]?[0-9][-+0-9.,:/ TZ)]*")
 _YEAR = re.compile("(19|20)[0-9]{2}")
 _DATE_OR_TIME = re.compile(r"[0-9][-/:][0-9]|\.[0-9]{1,2}\.")
-_DECIMAL_COMMA = re.compile(r"-?([0-9]+,[0-9]{1,2}|[0-9]{1,3}(\.[0-9]{3})+,[0-9]+)")
+_DECIMAL_COMMA = re.compile(r"(€ ?)?-?([0-9]+,[0-9]{1,2}|[0-9]{1,3}(\.[0-9]{3})+,[0-9]+)(\s?[€%])?")
 REPEATED = "the row repeats the header."
 _TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
 IS_TOTAL = "the row looks like a total, which would count everything twice."
+IS_NOTICE = "the row looks like a closing notice, and not like data."
 _MAX_NOTES = 5
 _ROWS_ABOVE = 3
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _TOTAL_WORD = re.compile(
     r"\b((sub|grand)?total(s|e|es)?|totaal|totaux|(gesamt|zwischen)?summe|(ins)?gesamt)\b"
     r"|^(sum|summa|suma|summary|average|count|footer|trailer|eof|end of \w+)\s*(:|$)|合計|合计",
-    re.IGNORECASE,
-)
-# Data holds such words too, so they and a lone sentence count only in a row with empty cells.
-_LABEL = re.compile(
-    r"[©*#]|(sum|count|end|page|source|notes?|generated|created|exported|printed|copyright"
-    r"|confidential|(\d+ )?(rows?|records?))\b",
     re.IGNORECASE,
 )
 _SENTENCE = re.compile(r"[^\s\0]+(\s+[^\s\0]+){3,}")
@@ -52,6 +51,12 @@ def sample_of(rows: Iterable[list[str]], request: Request) -> Sample:
         if len(sample) == _SAMPLE_ROWS or (sample and number > start + _SAMPLE_REACH):
             break
     return sample
+
+
+def without_trailer(sample: Sample, request: Request) -> Sample:
+    """A trailer has fields of its own, which say nothing about the rows."""
+    is_last_sampled = request.settings.trailer and 1 < len(sample) < _SAMPLE_ROWS
+    return dict(list(sample.items())[:-1]) if is_last_sampled else sample
 
 
 def known_header(sample: Sample, request: Request) -> tuple[int, int] | None:
@@ -159,53 +164,159 @@ def _figures(rows: Sequence[Sequence[str]]) -> Iterator[bool]:
 
 
 def split_footer(
-    blocks: Iterator[Block], footer_rows: int | None, heading_lines: int
+    blocks: Iterator[Block],
+    request: Request,
+    heading_lines: int,
+    fields_of: Callable[[str], Sequence[str]] = str.split,
 ) -> tuple[Iterator[Block], Sequence[FooterRow]]:
-    """The data, and the footer, which is known once the data has been read.
+    """The data, and the footer or trailer, which is known once the data has been read.
 
-    A total that ends the data is rejected, unless the user has said that there is no footer.
+    A total or a notice that ends the data is rejected, unless the user has said that there is no
+    footer. `fields_of` splits a row that has another number of fields than the header.
     """
     footer: list[FooterRow] = []
-    kept = footer_rows + _ROWS_ABOVE if footer_rows else 1
+    footer_rows, trailer = request.settings.footer_rows, request.settings.trailer
+    kept = (footer_rows or 0) + _MAX_NOTES + _ROWS_ABOVE
 
     def data() -> Iterator[Block]:
         held: deque[Block] = deque()
+        count = 0
         for block in blocks:
             if not _size(block):
                 yield block
                 continue
             held.append(block)
+            count += _size(block)
             while sum(map(_size, held)) - _size(held[0]) >= kept:
                 yield held.popleft()
-        if footer_rows and held:
-            footer.extend(_last_rows(held, footer_rows, heading_lines))
-            *earlier, last = [_above(block, footer[0].line) for block in held]
-            while earlier and not _size(last):
-                last = earlier.pop()
-            yield from (*earlier, _with_total_rejected(last, footer_rows))
+        if not held or (footer_rows == 0 and not trailer):
+            yield from held
+            return
+        whole = _joined(held)
+        ending = _ending(whole, kept, heading_lines if count <= kept else None, fields_of)
+        if footer_rows:
+            start, is_marked = max(len(ending) - footer_rows, 0), False
+            for row in ending[start:]:
+                is_marked = is_marked or row.is_set_off or _has_footer_words(row.fields)
+                footer.append(_footer_row(whole, row, is_marked))
         else:
-            yield from map(_with_total_rejected, held) if footer_rows is None else held
+            start = _trailer_at(ending, trailer) if trailer else _count_at(ending, count)
+            footer.extend(_footer_row(whole, row, True) for row in ending[start:])
+        rest = _above(whole, footer[0].line) if footer else whole
+        if footer_rows != 0:
+            rejected = _with_total_rejected(rest, len(footer))
+            is_open = rejected is rest and not footer
+            rest = _with_notice_rejected(rest, ending, count) if is_open else rejected
+        yield rest
 
     return data(), footer
 
 
-def _last_rows(held: Sequence[Block], count: int, heading_lines: int) -> Iterator[FooterRow]:
-    wanted = count + _ROWS_ABOVE
-    owners = {line: block for block in held for line in block.cells[SOURCE_LINE].tail(wanted)}
-    owners |= {fault.line: block for block in held for fault in block.faults}
-    lines = sorted(owners)[-wanted:]
-    end, gaps, is_marked = heading_lines, list[bool](), False
-    for position, line in enumerate(lines):
-        row = _between(owners[line], line, line + 1)
+class _Row(NamedTuple):
+    line: int
+    fields: Sequence[str]
+    text: str
+    # By an empty line above it.
+    is_set_off: bool
+
+
+def _joined(blocks: Sequence[Block]) -> Block:
+    """The last blocks as one, which is no larger than one block and a few rows."""
+    if len(blocks) == 1:
+        return blocks[0]
+    kinds: dict[str, Cell | pl.Series] = {}
+    for position in {position for block in blocks for position in block.kinds}:
+        each = [(block.kinds.get(position, Cell.TEXT), block.cells.height) for block in blocks]
+        kinds[position] = pl.concat(
+            kind
+            if isinstance(kind, pl.Series)
+            else pl.repeat(int(kind), n, dtype=pl.UInt8, eager=True)
+            for kind, n in each
+        )
+    starts = [min([*b.cells[SOURCE_LINE].head(1), *(f.line for f in b.faults)]) for b in blocks]
+    return replace(
+        blocks[0],
+        cells=pl.concat(block.cells for block in blocks),
+        original=lambda line: blocks[bisect.bisect_right(starts, line) - 1].original(line),
+        kinds=kinds,
+        faults=[fault for block in blocks for fault in block.faults],
+    )
+
+
+def _ending(
+    block: Block, count: int, end: int | None, fields_of: Callable[[str], Sequence[str]]
+) -> list[_Row]:
+    """The last rows. `end` is the last line above them, if that is known."""
+    rows = {}
+    for *cells, line in block.cells.tail(count).rows():
+        fields = ["" if cell is None else str(cell) for cell in cells]
+        rows[line] = fields, ", ".join(fields).rstrip(", ")
+    for fault in block.faults[-count:]:
+        rows[fault.line] = list(fields_of(fault.value or "")) or [""], fault.value or ""
+    ending, gaps = list[_Row](), list[bool]()
+    for line in sorted(rows)[-count:]:
+        if ending and line > ending[-1].line + 1:
+            above = ending[-1].line
+            end = above + len(_LINE_BREAK.findall(block.original(above)))
+        elif ending:
+            end = line - 1
+        has_gap = end is not None and line > end + 1
         # In a file with an empty line after every row, one more marks nothing.
-        is_set_off = line > end + 1 and gaps[-2:] != [True, True]
-        gaps.append(line > end + 1 and bool(position or len(lines) < wanted))
-        end = line + len(_LINE_BREAK.findall(row.original(line)))
-        if position >= len(lines) - count:
-            cells = [row.faults[0].value] if row.faults else row.cells.row(0)[:-1]
-            texts = [cell or "" for cell in cells]
-            is_marked = is_marked or is_set_off or _has_footer_words(texts)
-            yield FooterRow(line, ", ".join(texts).rstrip(", "), row, is_marked)
+        ending.append(_Row(line, *rows[line], has_gap and gaps[-2:] != [True, True]))
+        gaps.append(has_gap)
+    return ending
+
+
+def _footer_row(block: Block, row: _Row, is_marked: bool) -> FooterRow:
+    alone = _between(block, row.line, row.line + 1)
+    return FooterRow(row.line, row.text, alone, is_marked, row.fields)
+
+
+def _count_at(ending: Sequence[_Row], rows: int | None) -> int:
+    """Where a closing count such as "(3 rows affected)" starts, if it is right. Else the end."""
+    at = len(ending) - 1 - (len(ending) > 1 and notices.follows_count(ending[-1].fields))
+    stated = notices.stated_count(ending[at].fields)
+    is_right = stated is not None and (rows is None or stated == rows - (len(ending) - at))
+    return at if is_right else len(ending)
+
+
+def _trailer_at(ending: Sequence[_Row], trailer: Trailer) -> int:
+    """Where the trailer starts. At the end, if the last row is plainly no trailer."""
+    at = _count_at(ending, None) - 1
+    if at > 0 and trailer.rows and not trailer.sums:
+        # Rows that are numbered from 0 would each pass for the count of those above them.
+        above, last, field = ending[at - 1].fields, ending[at].fields, trailer.rows - 1
+        if len(above) == len(last) > field and above[:field] == last[:field]:
+            with suppress(ValueError):
+                if int(above[field]) + 1 == int(last[field]):
+                    return len(ending)
+    return at if at >= 0 else len(ending)
+
+
+def _with_notice_rejected(block: Block, ending: Sequence[_Row], count: int) -> Block:
+    """With the rows below it."""
+    for at in range(max(len(ending) - _MAX_NOTES, 0), len(ending)):
+        row, below = ending[at], ending[at + 1 :]
+        above = [each.fields for each in ending[:at] if len(each.fields) == len(block.headers)]
+        if not notices.is_notice(row.fields, above, is_set_off=row.is_set_off):
+            continue
+        # Where rows of data follow, it is one of them.
+        if not row.is_set_off and any(_is_like_data(each, above) for each in below):
+            continue
+        reason = IS_NOTICE
+        if (stated := notices.stated_count(row.fields)) is not None:
+            reason += f" It counts {stated} rows, and {count - 1 - len(below)} stand above it."
+        reason += f" Set read.footer_rows: {len(below) + 1} to leave it out, or 0 to load it."
+        rest = _above(block, row.line)
+        faults = [Fault(each.line, None, each.text, reason) for each in (row, *below)]
+        return replace(rest, faults=[*rest.faults, *faults])
+    return block
+
+
+def _is_like_data(row: _Row, above: Sequence[Sequence[str]]) -> bool:
+    if not above or len(row.fields) != len(above[0]) or notices.follows_count(row.fields):
+        return False
+    return not notices.is_notice(row.fields, above, is_set_off=True)
 
 
 def _has_footer_words(cells: Sequence[str]) -> bool:
@@ -213,7 +324,9 @@ def _has_footer_words(cells: Sequence[str]) -> bool:
     if any(map(_TOTAL_WORD.search, filled)):
         return True
     has_gaps = 0 < len(filled) < len(cells)
-    return has_gaps and bool(_LABEL.match(filled[0]) or _SENTENCE.fullmatch("\0".join(filled)))
+    return has_gaps and bool(
+        notices.LABEL.match(filled[0]) or _SENTENCE.fullmatch("\0".join(filled))
+    )
 
 
 def _size(block: Block) -> int:

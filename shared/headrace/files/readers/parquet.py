@@ -144,10 +144,7 @@ def _member(header: str, text: str | None, kind: Cell) -> str:
 
 def column_type(kind: pa.DataType) -> str | None:
     if types.is_decimal(kind):
-        for name, (before, after) in DIGITS.items():
-            if kind.scale <= after and kind.precision - kind.scale <= before:
-                return name
-        # Wider than any type, though its values may well be small.
+        # Many programs give every decimal 38 digits, however small its values.
         return "NUMERIC" if kind.scale <= DIGITS["NUMERIC"][1] else "BIGNUMERIC"
     if types.is_timestamp(kind):
         return "TIMESTAMP" if kind.tz else "DATETIME"

@@ -5,13 +5,14 @@ Each expression gives either the value that `Parser` gives, or null. Null only m
 
 import functools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from headrace.files.values.dates import example_formats, puts_day_second
 from headrace.files.values.formats import Cell
-from headrace.files.values.numbers import DIGITS
+from headrace.files.values.numbers import DIGITS, shortest
 from headrace.files.values.parser import BOOLEAN_WORDS, BOOLEANS, DATE_TYPES, NUMBERS, Parser
 
 DTYPES: dict[str, pl.DataType] = {
@@ -21,7 +22,8 @@ DTYPES: dict[str, pl.DataType] = {
     "BOOL": pl.Boolean(),
     "INT64": pl.Int64(),
     "NUMERIC": pl.Decimal(38, 9),
-    "BIGNUMERIC": pl.Decimal(38, 18),
+    # Its 76 digits fit no number of Polars, so it is text in its shortest form.
+    "BIGNUMERIC": pl.String(),
     "FLOAT64": pl.Float64(),
     "DATE": pl.Date(),
     "DATETIME": pl.Datetime("us"),
@@ -49,6 +51,13 @@ _ZONES = {0: "", 1: "Z", 6: "%:z"}
 _TOKENS = re.compile(r"%[.#:36]?.|.", re.DOTALL)
 _YEAR_LAST = re.compile(r"[0-9]{2}[-/.][0-9]{2}[-/.][0-9]{4}( [0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 _ISO = re.compile(r"[0-9-]{10}(?:([T ])[0-9]{2}:[0-9]{2}(:[0-9]{2})?(\.[0-9]+)?([Z+-].*)?)?")
+
+
+def series_of(values: Sequence[Any], kind: str) -> pl.Series:
+    """Of values that `Parser` gave."""
+    if kind == "BIGNUMERIC":
+        values = [None if value is None else shortest(value) for value in values]
+    return pl.Series(values, dtype=DTYPES[kind])
 
 
 def layout_of(texts: pl.Series, parser: Parser, order: int | None = None) -> str | None:
@@ -114,7 +123,9 @@ def _shaped(text: pl.Expr, pattern: str | None) -> pl.Expr:
     return pl.when(text.str.contains(f"^(?:{pattern})$")).then(text)
 
 
-def _number(text: pl.Expr, parser: Parser, convention: int | None) -> pl.Expr:
+def _number(text: pl.Expr, parser: Parser, convention: int | None) -> pl.Expr | None:
+    if parser.value_format.unit == "%" and parser.cell is Cell.NUMBER:
+        return None
     if parser.type == "INT64":
         value = text.cast(pl.Int64, strict=False)
         # Comparing is ten times as fast as a pattern, and rules out a leading + or 0 as well.
@@ -126,6 +137,10 @@ def _number(text: pl.Expr, parser: Parser, convention: int | None) -> pl.Expr:
         )
     value_format, is_native = parser.value_format, parser.cell is Cell.NUMBER
     before, after = DIGITS.get(parser.type, (15, 14))
+    if value_format.excess_digits != "refuse" and value_format.scale is not None:
+        after = value_format.scale
+    if after < 4:
+        return None
     mark, fraction = "." if is_native else value_format.decimal or ".", f"[0-9]{{1,{after}}}"
     if value_format.comma and not (is_native or value_format.decimal):
         # Three places may be a group of thousands, of which the parser keeps count.
@@ -139,6 +154,8 @@ def _number(text: pl.Expr, parser: Parser, convention: int | None) -> pl.Expr:
         shaped = pl.when(text.str.len_bytes() <= 15).then(shaped)
     if mark != ".":
         shaped = shaped.str.replace(mark, ".", literal=True)
+    if parser.type == "BIGNUMERIC":
+        return shaped.str.replace(r"(\.[0-9]*[1-9])0+$|\.0+$", "$1").replace("-0", "0")
     value = shaped.cast(DTYPES[parser.type], strict=False)
     if parser.type == "FLOAT64" and mark == ".":
         # Most longer ones were printed from a float, in its shortest form.

@@ -3,11 +3,11 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone
-from decimal import Decimal
+from decimal import ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from headrace.files.values.formats import Unfit
+from headrace.files.values.formats import IF_EXCESS, ExcessDigits, Unfit
 
 # Formats that count from 1970, and the microseconds in one unit of each.
 EPOCHS = {"epoch_seconds": 1_000_000, "epoch_milliseconds": 1_000, "epoch_microseconds": 1}
@@ -31,6 +31,9 @@ _WITH_TIME = _pattern(
     rf"(?P<day>.+?)(?:T|,? +)(?P<clock>{_CLOCK}) ?"
     r"(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>[0-5]\d)?)?"
 )
+_FINER = _pattern(r"(?<=:\d\d[.,]\d{6})\d+")
+_FINER_BY_FORMAT = _pattern(r"(?<=\d[.,:]\d{6})\d+(?!.*[.,]\d)")
+_EPOCH = _pattern(r"-?\d{1,19}(\.\d{1,9})?")
 _YEAR_FIRST = _pattern(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)")
 _COMPACT = _pattern(r"((?:19|20)\d\d)()(\d\d)(\d\d)")
 _YEAR_LAST = _pattern(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
@@ -46,6 +49,8 @@ _NAMED = (
 class DateTimeParts(NamedTuple):
     value: datetime
     has_time: bool
+    # Its finer digits were cut, and they ask for one more microsecond.
+    rounds_up: bool = False
 
 
 def puts_day_second(formats: tuple[str, ...]) -> bool:
@@ -68,12 +73,44 @@ def readings(
     return joined, joined if first == second else _joined(second, parts)
 
 
+def to_microseconds(
+    text: str, formats: tuple[str, ...], excess: ExcessDigits
+) -> tuple[str, bool] | None:
+    """The text without its finer digits, and whether to round up. None if there are none to cut."""
+    epoch = next((EPOCHS[each] for each in formats if each in EPOCHS), None)
+    if epoch and excess != "refuse" and _EPOCH.fullmatch(text):
+        # Truncating gives the earlier time, also before 1970.
+        rounding = ROUND_FLOOR if excess == "truncate" else ROUND_HALF_UP
+        return f"{Decimal(text).quantize(Decimal(1) / epoch, rounding):f}", False
+    pattern = _FINER_BY_FORMAT if any("%f" in each for each in formats) else _FINER
+    found = pattern.search(text)
+    if not found or (excess == "refuse" and found[0].strip("0")):
+        return None
+    return text[: found.start()] + text[found.end() :], excess == "round" and found[0] >= "5"
+
+
+def rounded_up(value: datetime) -> datetime:
+    if value.replace(tzinfo=None) == datetime.max:  # noqa: DTZ901
+        raise Unfit("would be rounded up past the year 9999. Set `excess_digits` to truncate.")
+    return value + timedelta(microseconds=1)
+
+
+def clock_rounded_up(value: time) -> time:
+    if value == time.max:
+        raise Unfit("would be rounded up to the next day. Set `excess_digits` to truncate.")
+    return rounded_up(datetime.combine(date.min, value)).time()
+
+
 def advice(text: str) -> str:
-    if re.search(r":[0-9]{2}[.,][0-9]{6}0*[1-9]", text):
-        return " BigQuery keeps microseconds, and this has finer digits."
+    if has_finer_digits(text):
+        return f" BigQuery keeps microseconds, and this has finer digits. {IF_EXCESS}"
     if re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text) or not re.search("[0-9]", text):
         return ""
     return " If it is a date, say how it is written in the column's `formats` or read.date_format."
+
+
+def has_finer_digits(text: str) -> bool:
+    return bool((found := _FINER.search(text)) and found[0].strip("0"))
 
 
 def example_formats(text: str) -> tuple[str, str]:
@@ -135,7 +172,7 @@ def as_timestamp(parts: DateTimeParts, zone: str) -> datetime:
 def _by_format(text: str, written: str) -> DateTimeParts | None:
     with suppress(ValueError, OverflowError):
         if written in EPOCHS:
-            if not re.fullmatch(r"-?[0-9]{1,19}(\.[0-9]{1,9})?", text):
+            if not _EPOCH.fullmatch(text):
                 return None
             count = Decimal(text) * EPOCHS[written]
             parts = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(count))

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
+from typing import Literal
+
+ExcessDigits = Literal["refuse", "truncate", "round"]
+IF_EXCESS = "To lose the digits, set the column's `excess_digits` to truncate or round."
 
 
 class Cell(IntEnum):
@@ -43,6 +47,10 @@ class ValueFormat:
     timezone: str = "UTC"
     # In a workbook, the time that day number 0 stands for.
     day_zero: datetime | None = None
+    unit: str | None = None
+    excess_digits: ExcessDigits = "refuse"
+    # The decimal places of the table's column, if it has fewer than its type.
+    scale: int | None = None
 
 
 class Unfit(Exception):

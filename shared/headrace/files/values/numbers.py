@@ -3,17 +3,21 @@
 import functools
 import math
 import re
-from decimal import Context, Decimal
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from typing import NamedTuple
 
-from headrace.files.values.formats import Comma, Unfit, ValueFormat
+from headrace.files.values.formats import IF_EXCESS, Comma, Unfit, ValueFormat
 from headrace.ports.warehouse import Field
 
-# Digits before and after the point. BIGNUMERIC's are those that the embedded BigQuery keeps too.
-DIGITS = {"NUMERIC": (29, 9), "BIGNUMERIC": (20, 18)}
+# Digits before and after the point. A BIGNUMERIC also holds some numbers with one more before it.
+DIGITS = {"NUMERIC": (29, 9), "BIGNUMERIC": (38, 38)}
+EMBEDDED_BIGNUMERIC_DIGITS = (20, 18)
+_BIGNUMERIC_BOUND = Decimal(f"{2**255}e-38")
+# Half away from zero, as BigQuery rounds.
+ROUNDINGS = {"refuse": ROUND_DOWN, "truncate": ROUND_DOWN, "round": ROUND_HALF_UP}
 SPACES = " \u00a0\u202f\u2009"
 _MAX_LENGTH = 400
-_UNROUNDED = Context(prec=_MAX_LENGTH)
+UNROUNDED = Context(prec=_MAX_LENGTH)
 _ONE_GROUP = re.compile(r"[^0-9]?[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]?")
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 
@@ -27,11 +31,9 @@ class Number(NamedTuple):
 
 def digits_of(field: Field) -> tuple[int, int]:
     """How many a decimal column takes before and after the point."""
-    before, after = DIGITS[field.type]
     if field.precision is None:
-        return before, after
-    scale = field.scale or 0
-    return min(before, field.precision - scale), min(after, scale)
+        return DIGITS[field.type]
+    return field.precision - (field.scale or 0), field.scale or 0
 
 
 def readings(
@@ -114,19 +116,29 @@ def as_integer(value: Decimal) -> int:
     return int(value)
 
 
-def as_decimal(value: Decimal, kind: str) -> Decimal:
-    before, after = DIGITS[kind]
+def as_decimal(value: Decimal, kind: str, value_format: ValueFormat) -> Decimal:
+    (before, after), excess = DIGITS[kind], value_format.excess_digits
     if not value.is_finite():
         raise Unfit(f"is not a valid {kind}.")
-    if value and value.adjusted() >= before:
+    if excess != "refuse" and value_format.scale is not None:
+        after = value_format.scale
+    scaled = value
+    if not value or value.adjusted() <= before:
+        scaled = value.quantize(Decimal(1).scaleb(-after), ROUNDINGS[excess], UNROUNDED)
+    is_held = kind == "BIGNUMERIC" and _BIGNUMERIC_BOUND.copy_negate() <= scaled < _BIGNUMERIC_BOUND
+    if scaled and scaled.adjusted() >= before and not is_held:
         raise Unfit(f"has over {before} digits before the point, too many for a {kind}.")
-    scaled = value.quantize(Decimal(1).scaleb(-after), context=_UNROUNDED)
-    if scaled != value:
+    if scaled != value and excess == "refuse":
         raise Unfit(
             f"has over {after} decimal places, so a {kind} would round it. "
-            "FLOAT64 or STRING can hold it."
+            f"FLOAT64 or STRING can hold it. {IF_EXCESS}"
         )
     return scaled
+
+
+def shortest(value: Decimal) -> str:
+    """Without an exponent or a zero that says nothing, so that equal numbers are equal texts."""
+    return f"{value.normalize(UNROUNDED):f}" if value else "0"
 
 
 def as_float(value: Decimal) -> float:
@@ -134,7 +146,7 @@ def as_float(value: Decimal) -> float:
     result = float(value)
     if not value.is_finite() or Decimal(repr(result)) == value:
         return result
-    digits = len(value.normalize(_UNROUNDED).as_tuple().digits)
+    digits = len(value.normalize(UNROUNDED).as_tuple().digits)
     if not math.isfinite(result) or Decimal(f"{result:.{digits - 1}e}") != value:
         raise Unfit("would be rounded by a FLOAT64. NUMERIC, BIGNUMERIC or STRING may hold it.")
     return result

@@ -5,10 +5,11 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import time
 from decimal import Decimal
 from typing import Any
 
-from headrace.files.values import dates, nested, numbers
+from headrace.files.values import dates, nested, numbers, units
 from headrace.files.values.dates import DateTimeParts
 from headrace.files.values.formats import Cell, Unfit, ValueFormat
 from headrace.files.values.numbers import Number
@@ -74,6 +75,7 @@ class Parser:
             if self.cell is Cell.NUMBER:
                 number = numbers.native(text)
                 return number, number
+            text = units.without(text, self.value_format.unit)
             return numbers.readings(text, self.value_format, strict=self.strict)
         return self._dates(text) if self.type in DATE_TYPES else (text, text)
 
@@ -86,18 +88,30 @@ class Parser:
             return value
         advice = ""
         if self.type in NUMBERS and reading is None and text.strip():
-            advice = numbers.advice(text.strip())
-        elif self.type in DATE_TYPES:
+            bare = units.without(text.strip(), self.value_format.unit)
+            advice = numbers.advice(bare) or units.advice(bare, self.value_format.unit)
+        elif self.type in DATE_TYPES or (self.type == "TIME" and dates.has_finer_digits(text)):
             advice = dates.advice(text)
-        if self.type in DATE_TYPES and self.value_format.formats:
-            advice = f" It is read as {' or '.join(self.value_format.formats)}."
+        if self.type in DATE_TYPES and (formats := self.value_format.formats):
+            advice = (
+                f" It is read as {' or '.join(formats)}.{advice * dates.has_finer_digits(text)}"
+            )
         raise Unfit(f"is not a valid {self.type}.{advice}")
 
     def _dates(self, text: str) -> tuple[DateTimeParts | None, DateTimeParts | None]:
         formats, day_zero = self.value_format.formats, self.value_format.day_zero
         if self.strict and text.isdigit():
             return None, None
-        both = dates.readings(text, () if self.cell is Cell.DATETIME else formats)
+        formats, excess = (
+            () if self.cell is Cell.DATETIME else formats,
+            self.value_format.excess_digits,
+        )
+        both = dates.readings(text, formats)
+        if both == (None, None) and (cut := dates.to_microseconds(text, formats, excess)):
+            first, second = (
+                p and p._replace(rounds_up=cut[1]) for p in dates.readings(cut[0], formats)
+            )
+            return first, second
         if both == (None, None) and self.cell is Cell.NUMBER and day_zero:
             parts = dates.from_day_number(Decimal(text), day_zero)
             return parts, parts
@@ -115,8 +129,7 @@ class Parser:
                 # 10:30 may as well be a length or a score.
                 if self.strict and not re.match("[0-9]{2}:[0-9]{2}:", reading):
                     return None
-                formatted = dates.clock_by_format(reading, self.value_format.formats)
-                return dates.clock(reading) if formatted is None else formatted
+                return self._time(reading)
             case "JSON" if self.cell in (Cell.STRING, Cell.DATETIME):
                 return json.dumps(reading, ensure_ascii=False)
             case "JSON":
@@ -126,6 +139,12 @@ class Parser:
                     return base64.b64encode(base64.b64decode(reading, validate=True)).decode()
                 raise Unfit("is not base 64, in which BYTES are written.")
         return reading
+
+    def _time(self, text: str) -> time | None:
+        formats, excess = self.value_format.formats, self.value_format.excess_digits
+        text, rounds_up = dates.to_microseconds(text, formats, excess) or (text, False)
+        value = dates.clock_by_format(text, formats) or dates.clock(text)
+        return dates.clock_rounded_up(value) if value and rounds_up else value
 
     def _number(self, number: Number) -> Any:
         value, is_native = number.value, self.cell is Cell.NUMBER
@@ -137,13 +156,18 @@ class Parser:
                 f"would lose its leading 0 or + in the table's {self.type} column. If that is "
                 f"fine, declare the column {self.type}; if not, it needs a STRING column."
             )
+        if is_native and self.value_format.day_zero and self.value_format.unit == "%" and value:
+            raise Unfit(
+                "is a number cell, and a workbook stores 12% as 0.12. Leave out the column's "
+                "`unit` to load the stored numbers, or save the sheet as CSV."
+            )
         if self.type == "FLOAT64":
             return numbers.as_float(value)
         if is_native and self.value_format.day_zero and not (is_whole or self.strict):
             # A sheet shows 15 digits. Any beyond them are the noise of its arithmetic.
             value = Decimal(f"{value:.{_SHEET_DIGITS}g}") if abs(value) < 10**14 else value
         if self.type != "INT64":
-            return numbers.as_decimal(value, self.type)
+            return numbers.as_decimal(value, self.type, self.value_format)
         if number.has_exponent and not is_native:
             raise Unfit("has an exponent, so a spreadsheet may have cut digits from this INT64.")
         return numbers.as_integer(value)
@@ -160,7 +184,9 @@ class Parser:
         if self.type == "DATE":
             return None if self.strict and parts.has_time else dates.as_date(parts)
         if self.type == "DATETIME":
-            return dates.as_datetime(parts)
-        if self.strict and not parts.value.tzinfo:
+            value = dates.as_datetime(parts)
+        elif self.strict and not parts.value.tzinfo:
             return None
-        return dates.as_timestamp(parts, self.value_format.timezone)
+        else:
+            value = dates.as_timestamp(parts, self.value_format.timezone)
+        return dates.rounded_up(value) if parts.rounds_up else value

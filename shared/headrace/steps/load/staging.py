@@ -170,6 +170,7 @@ def convert(
             wanted=wanted,
             run_id=context.run.id,
             sets_aside=sets_aside,
+            is_embedded=context.services.deployment.has_embedded_bigquery,
             excerpts=excerpts,
         )
     except Refused as refusal:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from headrace.files.columns import Columns
-from headrace.files.values.numbers import DIGITS, digits_of
+from headrace.files.values.numbers import DIGITS, EMBEDDED_BIGNUMERIC_DIGITS, digits_of
 from headrace.files.values.parser import BOOLEAN_WORDS
 from headrace.ports.warehouse import Field
 from headrace.steps.load.direct.parameters import Parameters, as_text
@@ -104,6 +104,8 @@ class Casts:
         start = "[+-]?0{0,40}" if field.name in self._columns.settings.columns else "-?"
         if field.type in DIGITS:
             before, after = digits_of(self._columns.limited.get(field.name, field))
+            if field.type == "BIGNUMERIC" and self._columns.is_embedded:
+                before, after = map(min, (before, after), EMBEDDED_BIGNUMERIC_DIGITS)
             whole = rf"(?:0|[1-9]\d{{0,{before - 1}}})" if before else "0"
             return rf"({start}{whole}(?:\.\d{{0,{after}}}0{{0,40}})?)"
         fraction = r"(?:\.\d{1,40})?(?:[eE][+-]?[01]?\d\d?)?"

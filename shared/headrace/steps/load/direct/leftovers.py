@@ -17,7 +17,6 @@ from headrace.files.readers.margins import REPEATED, repeats_header
 from headrace.files.readers.records import blocks_of_lines
 from headrace.files.rejects import Fault, shown
 from headrace.files.staging import Excerpt, Staging
-from headrace.files.values.parser import NUMBERS
 from headrace.steps.load.checkpoint import Direct, DirectFile
 from headrace.steps.load.direct import parquet
 from headrace.steps.load.direct.queries import MAX_LEFTOVERS
@@ -41,7 +40,7 @@ def stage(context: StepContext, settings: LoadSettings, direct: Direct, job_id: 
         excerpts[file.version] = Excerpt(
             blocks=partial(_blocks, source, rows[number]),
             other_rows=plain[number],
-            conventions={name: {NUMBERS: Convention(choice=0)} for name in file.point_columns},
+            conventions={name: {"number": Convention(choice=0)} for name in file.point_columns},
         )
     if not is_whole:
         # A share cannot be judged on some of the rows.

@@ -33,7 +33,8 @@ def plan(
             f"A load with a file over direct_above takes up to {MAX_FILES} files, and this has "
             f"{len(sources):,}. Split the large file, or raise direct_above."
         )
-    columns, samples = Columns(settings, table_fields, settings.keys), []
+    is_embedded = context.services.deployment.has_embedded_bigquery
+    columns, samples = Columns(settings, table_fields, settings.keys, is_embedded=is_embedded), []
     for source in sources:
         samples.append(found := sample(source, columns))
         if found.obstacle:

@@ -16,13 +16,12 @@ from headrace.files.columns import Binding, Columns
 from headrace.files.input_file import InputFile
 from headrace.files.readers import open_sheet
 from headrace.files.readers.archives import open_archive
-from headrace.files.readers.base import Sheet
-from headrace.files.readers.margins import IS_TOTAL, REPEATED
+from headrace.files.readers.base import END_OF_FILE, Sheet
+from headrace.files.readers.margins import IS_NOTICE, IS_TOTAL, REPEATED
 from headrace.files.rejects import Fault, Form
 from headrace.files.settings import FileSettings
 from headrace.files.typed import TypedFile
 from headrace.files.values.formats import Comma
-from headrace.files.values.parser import NUMBERS
 from headrace.ports.warehouse import Field, FileFormat
 from headrace.steps.load.direct import parquet
 from headrace.steps.load.direct.casts import is_portable
@@ -76,6 +75,8 @@ def sample(source: InputFile, columns: Columns) -> Sample:
     if not file.is_misread:
         _refuse_faults(name, form, faults, settings)
     schema, obstacle = None, None
+    if form.format != "parquet":
+        _refuse_footer(source, form, columns)
     if form.format == "parquet":
         schema, obstacle = parquet.schema_of(source, request)
         layout = FileFormat(kind="parquet", fields=tuple(map(parquet.raw_field, schema)))
@@ -84,7 +85,6 @@ def sample(source: InputFile, columns: Columns) -> Sample:
             raise _refusal(name, f"its key {odd[0]!r} has more than ASCII letters, digits and _")
         layout = _LINES
     else:
-        _refuse_total(source, form, columns)
         layout = FileFormat(
             kind="csv",
             fields=tuple(Field(name=f"field_{n}", type="STRING") for n in range(len(headers) or 1)),
@@ -105,7 +105,7 @@ def sample(source: InputFile, columns: Columns) -> Sample:
         point_columns=tuple(
             column
             for column, conventions in file.conventions.items()
-            if NUMBERS in conventions and conventions[NUMBERS].choice == 0
+            if "number" in conventions and conventions["number"].choice == 0
         ),
         is_beyond_sql=any(fault.column in beyond_sql for fault in faults),
         schema=schema,
@@ -133,23 +133,28 @@ def _refuse_faults(name: str, form: Form, faults: list[Fault], settings: FileSet
         )
 
 
-def _refuse_total(source: InputFile, form: Form, columns: Columns) -> None:
+def _refuse_footer(source: InputFile, form: Form, columns: Columns) -> None:
     """BigQuery's rows have no order, so only the file shows what stands at its end."""
-    name, total = source.version.name, None
-    if source.version.size <= _TAIL_BYTES + len(form.heading):
-        return
+    name, is_cut = source.version.name, source.version.size > _TAIL_BYTES + len(form.heading)
     with source.open() as stream:
-        stream.seek(source.version.size - _TAIL_BYTES)
-        ending = form.heading.encode() + stream.read().partition(b"\n")[2]
-    tail = replace(source, open=partial(io.BytesIO, ending))
+        stream.seek(source.version.size - _TAIL_BYTES if is_cut else 0)
+        ending = stream.read()
+    if ending.rstrip().endswith(END_OF_FILE):
+        raise _refusal(name, "it ends with the end-of-file mark 0x1A")
+    if form.format != "csv":
+        return
+    ending = form.heading.encode() + ending.partition(b"\n")[2] if is_cut else ending
+    tail, found = replace(source, open=partial(io.BytesIO, ending)), []
     # The cut may have fallen inside quotes.
     with suppress(BadInput), open_sheet(tail, columns.request(name)) as sheet:
-        faults = (fault for block in sheet.blocks for fault in block.faults)
-        total = next((fault for fault in faults if fault.reason.startswith(IS_TOTAL)), None)
-    if total:
+        faults = [fault for block in sheet.blocks for fault in block.faults]
+        found = [(row.text, IS_NOTICE) for row in sheet.footer]
+        for reason in (IS_TOTAL, IS_NOTICE):
+            found += [(f.value or "", reason) for f in faults if f.reason.startswith(reason)]
+    if found:
         raise BadInput(
-            f'{name} ends with "{total.value:.200}": {IS_TOTAL} A file over direct_above can have '
-            "no footer. Remove it, or set read.footer_rows: 0 to load it."
+            f'{name} ends with "{found[0][0]:.200}": {found[0][1]} A file over direct_above can '
+            "have no footer. Remove it, or set read.footer_rows: 0 to load it."
         )
 
 
@@ -163,6 +168,12 @@ def _refuse_what_bigquery_reads_otherwise(name: str, sheet: Sheet, settings: Fil
         "it has a space after every delimiter": sheet.is_padded,
         "it is not UTF-8": not codecs.lookup(read.encoding).name.startswith(("utf-8", "ascii")),
         "read.escape or read.footer_rows is set": read.escape or read.footer_rows,
+        "read.trailer is set": read.trailer,
+        "its delimiter is not one ASCII character": len((form.delimiter or "").encode()) > 1,
+        "a column's `unit` or `excess_digits` is set": any(
+            (column.unit or column.excess_digits != "refuse") and column.value is None
+            for column in settings.columns.values()
+        ),
         "read.decimal or read.thousands is set": read.decimal == "," or read.thousands,
         "read.date_format or a column's `formats` is set": read.date_format
         or any(column.formats and column.value is None for column in settings.columns.values()),
