@@ -18,7 +18,7 @@ from headrace.files.readers import open_sheet
 from headrace.files.readers.archives import open_archive
 from headrace.files.readers.base import END_OF_FILE, Sheet
 from headrace.files.readers.margins import IS_NOTICE, IS_TOTAL, REPEATED
-from headrace.files.rejects import Fault, Form
+from headrace.files.rejects import Fault, Form, shown
 from headrace.files.settings import FileSettings
 from headrace.files.typed import TypedFile
 from headrace.files.values.formats import Comma
@@ -153,7 +153,7 @@ def _refuse_footer(source: InputFile, form: Form, columns: Columns) -> None:
             found += [(f.value or "", reason) for f in faults if f.reason.startswith(reason)]
     if found:
         raise BadInput(
-            f'{name} ends with "{found[0][0]:.200}": {found[0][1]} A file over direct_above can '
+            f"{name} ends with {shown(found[0][0])}: {found[0][1]} A file over direct_above can "
             "have no footer. Remove it, or set read.footer_rows: 0 to load it."
         )
 
