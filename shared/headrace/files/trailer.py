@@ -88,7 +88,7 @@ class ControlTotals:
 
 def _cell(record: FooterRow, position: int) -> Cell:
     kind = record.block.kinds.get(str(position - 1), Cell.TEXT)
-    return kind if isinstance(kind, Cell) else Cell(kind.first() or 0)
+    return kind if isinstance(kind, Cell) else Cell(kind[0] if len(kind) and kind[0] else 0)
 
 
 def _rows(count: int) -> str:
