@@ -20,6 +20,8 @@ from headrace.files.readers.base import Request, Sheet, Text
 from headrace.files.readers.compression import compression_of, unpacked
 from headrace.files.readers.delimited import read_delimited
 from headrace.files.readers.records import read_json
+from headrace.files.readers.fixed import as_delimited, read_fixed
+from headrace.files.readers.xml import is_xml, read_xml
 from headrace.files.rejects import without_packing
 
 _SMALL_BYTES = 256_000
@@ -32,8 +34,6 @@ _OTHER_FORMATS = {
     rb"\x04\x22\x4d\x18": "compressed with LZ4",
     rb"7z\xbc\xaf": "a 7z archive",
     rb"(?s:.{257})ustar[ \0]{2}|(?s:.{257})ustar\x0000": "a tar archive",
-    rb"Obj\x01": "Avro",
-    rb"(?i:(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table))": "HTML or XML",
 }
 _OTHER_FORMAT = re.compile(b"|".join(_OTHER_FORMATS))
 
@@ -75,6 +75,12 @@ def _read(stream: BinaryIO, request: Request, *, is_packed: bool) -> Sheet:
         from headrace.files.readers.parquet import read_parquet
 
         return read_parquet(io.BytesIO(_whole(stream, name)) if is_packed else stream, request)
+    if start.startswith(b"Obj\x01"):
+        from headrace.files.readers.avro import read_avro
+
+        return read_avro(stream, request)
+    if is_xml(start, request, extension):
+        return read_xml(stream, start, request)
     if _OTHER_FORMAT.match(start):
         what = next(what for mark, what in _OTHER_FORMATS.items() if re.match(mark, start))
         raise BadInput(
@@ -89,6 +95,10 @@ def _read(stream: BinaryIO, request: Request, *, is_packed: bool) -> Sheet:
     is_json = extension in ("json", "jsonl", "ndjson") or re.match(rb'(\[\s*)?\{\s*"', text.start())
     if (request.settings.format or ("json" if is_json else "csv")) == "json":
         return read_json(text, request)
+    if widths := request.settings.widths:
+        if not (delimited := as_delimited(text.start(), request, widths)):
+            return read_fixed(text, request, widths)
+        request = delimited
     return read_delimited(text, request)
 
 
