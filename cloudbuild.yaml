@@ -3,6 +3,8 @@
 substitutions:
   _PROJECT_DIR: examples/shop
   _DEPLOYMENT: prod
+  # The environment of headrace.yaml to build, if any.
+  _ENV: ""
   # The bucket of Terraform's state, unless the project's own backend says where that is.
   _STATE_BUCKET: ${PROJECT_ID}-terraform
   # "false" stops after the plan, as for a pull request.
@@ -22,7 +24,7 @@ steps:
     script: |
       #!/bin/sh -eu
       cd "$_PROJECT_DIR"
-      /workspace/.venv/bin/headrace build --out /workspace/build
+      HEADRACE_ENV="${_ENV:-}" /workspace/.venv/bin/headrace build --out /workspace/build
       if [ -f "deployments/$_DEPLOYMENT.tfvars" ]; then
         cp "deployments/$_DEPLOYMENT.tfvars" /workspace/build/terraform.tfvars
       fi

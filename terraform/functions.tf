@@ -42,7 +42,7 @@ locals {
     "HEADRACE_${upper(field)}" => try(tostring(value), jsonencode(value))
   }
 
-  secret_variables = { for name in local.needs.environment : name => lookup(var.environment_secrets, name, name) }
+  secret_variables = { for name in local.needs.environment : name => lookup(merge(local.needs.secret_names, var.environment_secrets), name, name) }
   secrets          = toset(concat(local.needs.secrets, values(local.secret_variables)))
 
   # A service has a connector or direct egress, never both.

@@ -79,6 +79,21 @@ resource "terraform_data" "project_number" {
   }
 }
 
+# The first value is kept, so that no other environment's build can be applied to this state.
+resource "terraform_data" "environment" {
+  count = local.environment_name == "" ? 0 : 1
+  input = local.environment_name
+
+  lifecycle {
+    ignore_changes = [input]
+
+    postcondition {
+      condition     = self.input == local.environment_name
+      error_message = "This state is that of the environment ${self.input}, and the build is for ${local.environment_name}. Give each environment a state of its own."
+    }
+  }
+}
+
 # A warning, because both services gain regions.
 check "regions" {
   assert {

@@ -11,6 +11,7 @@ locals {
   buckets = {
     for name in keys(local.bucket_is_written) : name => try(
       var.buckets[name].name,
+      local.needs.bucket_names[name],
       # Cloud Storage refuses a name with "google" in it, or with anything much like that.
       regex("^.{2,62}[a-z0-9]$", strcontains(name, "goog") ? "" : "${local.bucket_prefix}${name}"),
       "${substr("${local.bucket_prefix}${replace(name, "/goog(le)?/", "g")}", 0, 56)}-${substr(sha256(name), 0, 6)}",
@@ -106,6 +107,10 @@ resource "google_storage_bucket" "state" {
   }
 
   lifecycle {
+    precondition {
+      condition     = !contains(local.needs.other_environments, sha256(local.deployment))
+      error_message = "The deployment ${local.deployment} has the name of an environment for which this was not built. Run `headrace build --env ${local.deployment}`, or set `deployment`."
+    }
     # A mistyped name would otherwise get a new, empty bucket or topic in place of the one meant.
     precondition {
       condition     = length(setsubtract(keys(var.buckets), keys(local.buckets))) == 0

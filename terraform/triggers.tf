@@ -4,7 +4,7 @@ locals {
   own_topics = { for purpose in ["uploads", "schedules", "dead-letters"] : purpose => "projects/${var.project_id}/topics/${local.name}-${purpose}" }
   topics = {
     for name in setunion(local.needs.listens_to, local.needs.publishes_to) :
-    name => lookup(var.topics, name, "projects/${var.project_id}/topics/${name}")
+    name => lookup(var.topics, name, "projects/${var.project_id}/topics/${lookup(local.needs.topic_names, name, name)}")
   }
 
   pushes = merge(
@@ -34,7 +34,7 @@ resource "google_pubsub_topic" "own" {
 resource "google_pubsub_topic" "users" {
   for_each     = setsubtract(keys(local.topics), keys(var.topics))
   project      = var.project_id
-  name         = each.key
+  name         = basename(local.topics[each.key])
   labels       = local.labels
   kms_key_name = var.kms_key
   depends_on   = [terraform_data.keys_usable]

@@ -96,6 +96,21 @@ def test_an_upload_goes_to_the_real_bucket_and_its_run_is_listed(google, tmp_pat
     assert json.loads(command("runs", "--json").stdout) == []
 
 
+def test_a_deployment_knows_its_environment_and_refuses_another(google, tmp_path, monkeypatch):
+    write_files(tmp_path, {"headrace.yaml": "name: shop\nenvironments: {live: {}, staging: {}}"})
+    with pytest.raises(UsageError, match="prod was built without an environment, and not for live"):
+        command("runs", "--deployment", "prod", "--env", "live")
+    deployed = manifest_json(Project(tmp_path, "live").manifest())
+    google.services.objects.write("acme-code", "manifest.json", io.BytesIO(deployed))
+    monkeypatch.setenv("HEADRACE_ENV", "staging")
+    for refused in (["run", "look", "--deployment", "prod"], ["doctor"]):
+        with pytest.raises(UsageError, match="prod was built for live, and not for staging"):
+            command(*refused)
+    assert command("runs", "--json", "--deployment", "prod", "--env", "live").stdout == "[]\n"
+    monkeypatch.delenv("HEADRACE_ENV")
+    assert "environment: live" in command("render", "look", "--deployment", "prod").stdout
+
+
 def test_a_run_takes_the_deployed_pipeline_and_not_the_edited_one(google, tmp_path):
     write_files(tmp_path, {"pipelines/look.yaml": "steps: {other: {sql: {query: SELECT 1}}}"})
     assert "folders succeeded" in command("run", "look", "--deployment", "prod").stdout

@@ -91,7 +91,7 @@ def _problem(root: Path, query: StepQuery, finding: Finding) -> Problem:
     line = yaml_line(document, location, None if file else offset)
     within = f"{file} line {template.count('\n', 0, offset) + 1}: " if file else ""
     message = f"{'.'.join(map(str, location))}: {within}{_one_line(finding.message)}"
-    return Problem(path, line, message, is_warning=True)
+    return Problem(path, line, message, is_warning=True, location=location)
 
 
 def _one_line(message: str) -> str:

@@ -10,8 +10,9 @@ from headrace.cli.output import progress, say
 from headrace.cli.session import here
 from headrace.core.errors import UsageError
 from headrace.deploy.orchestrators import airflow, argo
-from headrace.deploy.orchestrators.common import source_of
-from headrace.project.folder import PROJECT_FILE, pipeline_files
+from headrace.deploy.orchestrators.common import project_name, source_of
+from headrace.manifest.renames import in_environment
+from headrace.project.folder import PROJECT_FILE
 
 
 class Target(StrEnum):
@@ -28,10 +29,13 @@ def compile(
     """Write the pipelines as Airflow DAGs or as Argo Workflows, one file each."""
     project = here()
     reading = project.read()
-    manifest, folder = reading.manifest, out or Path("compiled", target)
+    manifest, folder = (
+        reading.manifest,
+        out or Path("compiled", in_environment(target, project.environment)),
+    )
     for problem in reading.problems:
         progress(str(problem))
-    if any(problem.file == PROJECT_FILE for problem in reading.errors):
+    if not reading.has_valid_settings:
         raise UsageError(f"Nothing was written, because {PROJECT_FILE} has errors.")
     writer = airflow if target is Target.AIRFLOW else argo
     texts = {
@@ -39,7 +43,7 @@ def compile(
         for name, pipeline in manifest.pipelines.items()
     }
     try:
-        _write(folder, texts, manifest.name, pipeline_files(project.root))
+        _write(folder, texts, project_name(manifest), list(reading.written))
     except OSError as error:
         raise UsageError(f"{folder} cannot be written: {error.strerror}.") from None
     if others := [name for name, each in manifest.pipelines.items() if each.orchestrator != target]:
@@ -47,7 +51,7 @@ def compile(
             f"{target.title()} will neither schedule nor run {', '.join(others)} "
             f"without `orchestrator: {target}` in the pipeline's file."
         )
-    if broken := sorted({problem.file for problem in reading.errors}):
+    if broken := [file for file in reading.written if Path(file).stem in reading.invalid]:
         raise UsageError(f"Left out for their errors: {', '.join(broken)}.")
 
 

@@ -9,15 +9,20 @@ import typer
 from headrace.cli.output import progress, say
 from headrace.cli.session import chosen_environment, here
 from headrace.deploy.remote import DeployedProject
+from headrace.manifest.renames import in_environment
 
 
 def build(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("build"),
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: build, or build-ENVIRONMENT.")
+    ] = None,
 ) -> None:
     """Write the function bundles and a Terraform root that is ready for `terraform apply`."""
     from headrace.deploy import build as deploy  # slow to import
 
-    for warning in deploy.build(here(), out):
+    project = here()
+    out = out or Path(in_environment("build", project.environment))
+    for warning in deploy.build(project, out):
         progress(warning)
     say(str(out))
     terraform = f"terraform -chdir={shlex.quote(str(out))}"

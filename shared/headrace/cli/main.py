@@ -25,6 +25,7 @@ from headrace.cli import (
     replay,
     runs,
     starting,
+    validate,
 )
 from headrace.cli.session import with_environment
 from headrace.core import logs
@@ -42,7 +43,7 @@ _WITHOUT_A_PROJECT = (projects.demo, projects.init, projects.schema)
 for command in (
     projects.demo,
     projects.init,
-    projects.validate,
+    validate.validate,
     projects.schema,
     lineage.lineage,
     diff.diff,

@@ -4,8 +4,6 @@ import json
 import re
 import shutil
 import tempfile
-from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -13,18 +11,13 @@ import typer
 
 from headrace.cli.output import progress, say
 from headrace.cli.query import show_result
-from headrace.cli.session import here, running
+from headrace.cli.session import running
 from headrace.cli.starting import put
 from headrace.core.assets import asset
 from headrace.core.errors import UsageError
-from headrace.manifest.plan import Manifest
 from headrace.project.folder import Project, schemas
 
 _SAMPLE = "examples/shop"
-_NOT_CHECKED = (
-    "SQL was not checked, because the extra `analyzer` is not installed. In Headrace's checkout, "
-    "run `make setup` or `pip install '.[analyzer]'`."
-)
 
 
 def _copy_sample(folder: Path) -> None:
@@ -69,44 +62,6 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     say(f"Started a project in {folder}. In that folder, try:")
     say("  headrace upload data landing/orders/")
     say('  headrace query "SELECT * FROM reporting.daily_sales"')
-
-
-def validate(
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Fail if the SQL has a finding, or was not checked.")
-    ] = False,
-) -> None:
-    """Check the project and its SQL, and report every error with its file and line."""
-    project = here()
-    reading = project.read()
-    for problem in reading.problems:
-        say(str(problem))
-    # A pipeline with an error is not in the manifest, and neither are the columns that it writes.
-    errors = len(reading.errors) or _check_sql(project.root, reading.manifest, is_strict=strict)
-    if errors:
-        raise UsageError(f"The project has {errors} error{'s' * (errors != 1)}.")
-    count = len(reading.manifest.pipelines)
-    say(f"{reading.manifest.name} is valid: {count} pipeline{'s' * (count != 1)}.")
-
-
-def _check_sql(root: Path, manifest: Manifest, *, is_strict: bool) -> int:
-    """Print the findings, and return how many of them are errors."""
-    from headrace.analysis.queries import sql_of
-
-    if not sql_of(manifest):
-        return 0
-    if not all(map(find_spec, ("zetasql", "wasmtime"))):
-        if is_strict:
-            raise UsageError(_NOT_CHECKED)
-        say(_NOT_CHECKED)
-        return 0
-    from headrace.analysis.analyzer import Analyzer
-    from headrace.analysis.validation import sql_problems
-
-    problems = sql_problems(Analyzer(progress), root, manifest)
-    for problem in problems:
-        say(str(replace(problem, is_warning=False) if is_strict else problem))
-    return sum(is_strict or not problem.is_warning for problem in problems)
 
 
 def schema(

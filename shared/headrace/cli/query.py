@@ -18,7 +18,12 @@ def query(
     statements: Annotated[list[str], typer.Argument(metavar="SQL...")], as_json: JsonOption = False
 ) -> None:
     """Run each statement in BigQuery and print its rows."""
-    with querying(here()) as app:
+    project = here()
+    if project.environment and (renames := project.manifest().renames).datasets:
+        from headrace.project.sql_renaming import renamed_statement  # slow to import
+
+        statements = [renamed_statement(sql, renames) for sql in statements]
+    with querying(project) as app:
         for sql in statements:
             show_result(app, sql, as_json=as_json)
 

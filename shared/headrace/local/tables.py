@@ -10,6 +10,7 @@ from pathlib import Path
 
 from headrace.core.errors import BadInput, UsageError
 from headrace.local.workspace import Workspace
+from headrace.manifest.renames import renamed_path
 from headrace.ports.services import Services
 from headrace.ports.warehouse import Field, TableRef
 from headrace.state import layout
@@ -19,12 +20,13 @@ FOLDER = "local_tables"
 
 def seed_tables(workspace: Workspace, services: Services) -> None:
     """Fill the table of each `local_tables/[PROJECT.]DATASET.TABLE.csv` that is new or changed."""
+    datasets = workspace.project.manifest().renames.datasets
     for path in sorted((workspace.project.root / FOLDER).glob("[!.]*.[cC][sS][vV]")):
         stamp = workspace.folder / FOLDER / path.stem
         content = path.read_bytes()
         fingerprint = hashlib.sha256(content).hexdigest()
         try:
-            table = TableRef.parse(path.stem, services.deployment.project)
+            table = TableRef.parse(renamed_path(path.stem, datasets), services.deployment.project)
             if (
                 stamp.exists()
                 and stamp.read_text() == fingerprint

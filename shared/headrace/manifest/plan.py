@@ -10,6 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from headrace.core.errors import NotFound
+from headrace.manifest.renames import Renames
 
 type ParamType = Literal["string", "integer", "number", "boolean", "date", "timestamp"]
 # The keys and indexes that lead to a setting.
@@ -174,6 +175,9 @@ class Manifest(Record, frozen=True, kw_only=True):
     keep_runs: float = DEFAULT_KEEP.total_seconds()
     # The environment whose patch has been applied.
     environment: str | None = None
+    # The pipelines have the real names of datasets and secrets already. Those of topics and buckets
+    # are for Terraform, from which a deployment learns them.
+    renames: Renames = field(default_factory=Renames)
 
     def pipeline(self, name: str) -> Pipeline:
         if name not in self.pipelines:

@@ -16,6 +16,7 @@ from jinja2.utils import missing
 
 from headrace.core.errors import BadInput
 from headrace.manifest import patterns
+from headrace.manifest.renames import renamed_path
 
 # Nothing that came from outside the project is among these, so they are safe in SQL text.
 SQL_NAMES = ("ds", "ds_nodash", "ts", "macros", "vars")
@@ -67,6 +68,8 @@ class _Undefined(StrictUndefined):
 
 
 ENVIRONMENT = _Environment(undefined=_Undefined, keep_trailing_newline=True)
+# The compiler puts it around a name in SQL whose dataset comes from an expression.
+ENVIRONMENT.filters["in_datasets"] = renamed_path
 
 
 def _ds_add(ds: str | date, days: int) -> str:

@@ -7,13 +7,18 @@ records a run, and the DAG is triggered once, with the `composer` step's care.
 from msgspec.structs import replace
 
 from headrace.manifest.plan import StepPlan
+from headrace.manifest.renames import in_environment
 from headrace.orchestrated.gate import TRIGGER_DAG
 from headrace.state.records import Run
 
 _TIMEOUT_SECONDS = 6 * 3600
 
 
-def for_airflow(run: Run) -> Run:
+def dag_id(pipeline: str, environment: str | None) -> str:
+    return in_environment(pipeline, environment, "__")
+
+
+def for_airflow(run: Run, environment: str) -> Run:
     plan = run.plan
     # A DAG asks for its own run over HTTP, and must not be triggered again by that.
     if run.trigger == "http" or run.refusal:
@@ -29,7 +34,7 @@ def for_airflow(run: Run) -> Run:
         kind="composer",
         settings={
             "connection": plan.airflow_connection,
-            "dag": plan.pipeline,
+            "dag": dag_id(plan.pipeline, environment),
             "conf": conf | {"headrace_run": run.id},
             "if_paused": "queue",
         },

@@ -13,6 +13,7 @@ from headrace.core.logs import masked
 from headrace.manifest.params import coerce
 from headrace.manifest.patterns import compile_pattern
 from headrace.manifest.plan import Param, Pipeline, Plan, Requirements, StepPlan, Triggers
+from headrace.manifest.renames import Renames
 from headrace.manifest.templates import MACROS
 from headrace.project.ordering import order_steps
 from headrace.project.quotas import check_quotas
@@ -38,6 +39,7 @@ class ProjectContext:
     connections: Mapping[str, ConnectionSettings]
     kinds: Mapping[str, type[StepSettings]]
     step_model: type[StepOptions]
+    renames: Renames
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,12 @@ def _check_step(
     for kind in kinds:
         names |= project.kinds[kind].own_names(_mapping(written, kind))
     types = {key: str(value.get("type")) for key, value in project.spec.connections.items()}
-    around = Surroundings(project.root, names, types)
+    around = Surroundings(project.root, names, types, project.renames)
+    if datasets := project.renames.datasets:
+        from headrace.project.sql_renaming import renamed_template  # sqlglot is slow to import
+
+        variables = project.spec.vars | _mapping(document.data, "vars")
+        around.renamed_sql = lambda sql: renamed_template(sql, datasets, variables)
     options = document.validate(project.step_model, written, ("steps", name), around)
     if len(kinds) > 1:
         message = f"a step does one thing, and this has {' and '.join(kinds)}. Split it."

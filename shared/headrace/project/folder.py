@@ -13,6 +13,7 @@ from msgspec.structs import asdict, replace
 
 from headrace.core.errors import UsageError
 from headrace.manifest.plan import Manifest, Pipeline, find_all
+from headrace.manifest.renames import Renames
 from headrace.project.alerts_compiler import with_alerts
 from headrace.project.compiler import ProjectContext, compile_pipeline
 from headrace.project.cycles import check_cycles
@@ -21,6 +22,7 @@ from headrace.project.invalid import InvalidPipeline, readable_triggers
 from headrace.project.json_schema import json_schemas
 from headrace.spec.base import suggest
 from headrace.spec.document import Document, Problem
+from headrace.spec.fields import Surroundings
 from headrace.spec.kinds import ConnectionSettings
 from headrace.spec.models import ProjectSpec, step_model
 from headrace.steps import CONNECTIONS, STEPS
@@ -63,15 +65,22 @@ def pipeline_files(root: Path) -> list[str]:
     )
 
 
-def read_project(root: Path, drafts: Mapping[str, str], environment: str | None = None) -> Reading:
-    """`drafts` are pipeline files, by relative path, to read as if they had been saved."""
+def read_project(
+    root: Path, drafts: Mapping[str, str], environment: str | None = None, *, renaming: bool = True
+) -> Reading:
+    """`drafts` are pipeline files, by relative path, to read as if they had been saved.
+
+    Without `renaming`, the environment's patch applies, and datasets and secrets keep their names.
+    """
     settings = Document(root, PROJECT_FILE)
     # Drafts come last, so that one is to blame if it takes the name of a pipeline.
     files = {name: Path(name).stem for name in [*pipeline_files(root), *drafts]}
     patch = Patch(settings, environment, files.values()) if environment else None
     spec = _project_spec(settings)
     steps = _imported(STEPS)
-    context = ProjectContext(root, spec, _connections(settings, spec), steps, step_model(steps))
+    renames = patch.spec.renames() if patch and renaming else Renames()
+    connections = _connections(settings, spec, Surroundings(root, {}, {}, renames))
+    context = ProjectContext(root, spec, connections, steps, step_model(steps), renames)
     documents = [settings]
     pipelines: dict[str, Pipeline] = {}
     for file, name in files.items():
@@ -93,6 +102,7 @@ def read_project(root: Path, drafts: Mapping[str, str], environment: str | None 
         pipelines=pipelines,
         keep_runs=spec.keep_runs,
         environment=environment,
+        renames=renames,
     )
     if "alerts" in (settings.data or {}):
         manifest = with_alerts(manifest, context, settings)
@@ -146,14 +156,16 @@ def _project_spec(document: Document) -> ProjectSpec:
     return ProjectSpec.model_construct(name="unnamed", **usable)
 
 
-def _connections(document: Document, spec: ProjectSpec) -> dict[str, ConnectionSettings]:
+def _connections(
+    document: Document, spec: ProjectSpec, around: Surroundings
+) -> dict[str, ConnectionSettings]:
     connections, types = {}, _imported(CONNECTIONS)
     for name, written in spec.connections.items():
         kind = str(written.get("type", ""))
         if kind not in types:
             message = f'"{kind}" is not a type of connection. {suggest(kind, types)}'
             document.report(("connections", name, "type"), message)
-        elif connection := document.validate(types[kind], written, ("connections", name)):
+        elif connection := document.validate(types[kind], written, ("connections", name), around):
             connections[name] = connection
     return connections
 
@@ -183,8 +195,13 @@ class Project:
         self._stale_at = math.inf
         self._reading = threading.Lock()
 
-    def read(self, drafts: Mapping[str, str] | None = None) -> Reading:
-        return read_project(self.root, drafts or {}, self.environment)
+    def read(self, drafts: Mapping[str, str] | None = None, *, renaming: bool = True) -> Reading:
+        return read_project(self.root, drafts or {}, self.environment, renaming=renaming)
+
+    def blame(self, problem: Problem) -> Problem:
+        """For a problem that was found later, and that only this environment has."""
+        names = [Path(file).stem for file in pipeline_files(self.root)]
+        return Patch(Document(self.root, PROJECT_FILE), str(self.environment), names).blame(problem)
 
     def environments(self) -> list[str]:
         return environments_in(Document(self.root, PROJECT_FILE))

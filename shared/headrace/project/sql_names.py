@@ -83,7 +83,7 @@ def names_written(template: str) -> Iterator[str]:
 
 
 def read_in(words: Sequence[Word]) -> set[str]:
-    return {name for path in _paths(words) if (name := in_a_dataset(path))}
+    return {name for _, path in paths_in(words) if (name := in_a_dataset(path))}
 
 
 def targets_in(words: Iterable[Word]) -> Iterator[str]:
@@ -106,13 +106,15 @@ def routines_in(words: Sequence[Word]) -> set[str]:
     }
 
 
-def _paths(found: Sequence[Word]) -> Iterator[str]:
-    scope = _Scope()
+def paths_in(found: Sequence[Word]) -> Iterator[tuple[int, str]]:
+    """What is read or called, each with the index of its word."""
+    # Also where the last table stood that an alias may follow.
+    scope, table_at = _Scope(), -2
     # Each with the aliases before it. Those of an outer query may come after it.
-    sources: list[tuple[str, set[str], _Scope]] = []
+    sources: list[tuple[int, set[str], _Scope]] = []
     words = ["", "", *(word for word, _ in found), ""]
-    for index, (word, text) in enumerate(found, 2):
-        second_last, last, following = words[index - 2], words[index - 1], words[index + 1]
+    for index, (word, text) in enumerate(found):
+        second_last, last, _, following = words[index : index + 4]
         starts_item = scope.is_in_from and last in ("FROM", "JOIN", "USING", "UPDATE", ",", "(")
         if word in ("(", "["):
             is_item = starts_item and (last != "USING" or scope.statement == "MERGE")
@@ -133,20 +135,30 @@ def _paths(found: Sequence[Word]) -> Iterator[str]:
         elif word in ("MERGE", "CREATE"):
             scope.statement = word
         elif word == "'" and last == "IMMEDIATE":
-            yield from names_read(text)
+            yield from ((index, name) for name in names_read(text))
         elif following == "(" and last not in _DEFINING and _is_routine(text):
-            yield re.sub(r"(?i)^SAFE\.", "", text)
-        elif starts_item and word != "'" and following != "(":
-            sources.append((text, set(scope.aliases), scope))
+            yield index, re.sub(r"(?i)^SAFE\.", "", text)
+        elif word != "'" and following != "(" and (starts_item or _is_changed(last, word, scope)):
+            if starts_item:
+                sources.append((index, set(scope.aliases), scope))
+            table_at = index + (following == "AS")
             if following != "AS":
                 scope.aliases.add(text.rpartition(".")[2].lower())
         elif _names_a_table(second_last, last, scope):
-            yield text
-        elif scope.is_in_from and "." not in text:
+            yield index, text
+        elif index == table_at + 1 or (scope.is_in_from and last in ("AS", ")")):
             scope.aliases.add(text.lower())
-    for path, earlier, around in sources:
+    for index, earlier, around in sources:
+        _, path = found[index]
         if path.partition(".")[0].lower() not in earlier | around.visible_aliases():
-            yield path
+            yield index, path
+
+
+def _is_changed(last: str, word: str, scope: _Scope) -> bool:
+    """Whether it is the table of a MERGE, or of a DELETE without FROM."""
+    if last == "DELETE":
+        return word != "WHEN"
+    return scope.statement == "MERGE" and last in ("MERGE", "INTO") and word != "INTO"
 
 
 def _names_a_table(second_last: str, last: str, scope: _Scope) -> bool:
@@ -161,6 +173,11 @@ def _is_routine(path: str) -> bool:
 
 
 def words_of(sql: str) -> Iterator[Word]:
+    return (word for word, _ in located_words(sql))
+
+
+def located_words(sql: str) -> Iterator[tuple[Word, tuple[int, int]]]:
+    """Each with where it starts and ends."""
     tokenizer = _Tokenizer("bigquery")
     # Up to a quote that is never closed, the tokens are good.
     with contextlib.suppress(TokenError):
@@ -169,14 +186,15 @@ def words_of(sql: str) -> Iterator[Word]:
     while index < len(tokens):
         first, end = tokens[index], index + 1
         if first.token_type in _STRINGS:
-            yield "'", first.text
+            yield ("'", first.text), (first.start, first.end + 1)
         else:
             is_name = first.token_type is TokenType.IDENTIFIER or first.text[:1].isidentifier()
             while is_name and end < len(tokens) and _continues(tokens[end - 1], tokens[end]):
                 end += 1
             text = "".join(token.text for token in tokens[index:end])
             is_quoted = first.token_type is TokenType.IDENTIFIER
-            yield f"`{text}`" if is_quoted else text.upper(), text
+            word = f"`{text}`" if is_quoted else text.upper()
+            yield (word, text), (first.start, tokens[end - 1].end + 1)
         index = end
 
 

@@ -4,7 +4,7 @@ The checks run when a project is validated. A worker reads frozen settings witho
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +16,7 @@ from headrace.core.errors import BadInput
 from headrace.manifest import templates
 from headrace.manifest.patterns import compile_pattern
 from headrace.manifest.plan import find_all
+from headrace.manifest.renames import Renames, renamed_dataset
 from headrace.manifest.templates import ENVIRONMENT, SQL_NAMES, is_template, without_templates
 from headrace.ports.warehouse import TableRef
 from headrace.spec.base import BUCKET, Mistake, suggest
@@ -36,6 +37,9 @@ class Surroundings:
     names: Mapping[str, Collection[str] | None]
     # From each connection's name to its type.
     connections: Mapping[str, str]
+    # The environment's names, and what puts its datasets into a template of SQL.
+    renames: Renames = field(default_factory=Renames)
+    renamed_sql: Callable[[str], str] = str
     # Filled as the step is validated: the project files and connections that it names.
     files: dict[str, str] = field(default_factory=dict)
     used_connections: set[str] = field(default_factory=set)
@@ -133,14 +137,20 @@ def _templates(value: Any, info: ValidationInfo) -> Any:
     return value
 
 
-def _table(name: str) -> str:
+def real_dataset(name: str, info: ValidationInfo) -> str:
+    around = surroundings(info)
+    return renamed_dataset(name, around.renames.datasets) if around else name
+
+
+def _table(name: str, info: ValidationInfo) -> str:
     try:
         TableRef.parse(without_templates(name), "project")
     except BadInput as error:
         raise ValueError(f"{error}.") from None
     if "\0" in without_templates(name, "\0").rpartition(".")[0]:
         raise ValueError("the dataset cannot be a template, because the deployment creates it.")
-    return name
+    dataset = without_templates(name).rpartition(".")[0]
+    return name.replace(dataset, real_dataset(dataset, info), 1)
 
 
 def _object_path(path: str) -> str:

@@ -3,14 +3,16 @@
 import os
 from typing import Annotated, Any
 
-from pydantic import model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from headrace.core.errors import PermanentError
 from headrace.core.logs import conceal_in_step
 from headrace.manifest.plan import Requirements, find_all
+from headrace.manifest.renames import renamed
 from headrace.ports.secrets import SecretStore
 from headrace.ports.services import Services
 from headrace.spec.base import Model, named
+from headrace.spec.fields import surroundings
 
 
 class Secret(Model):
@@ -26,6 +28,12 @@ class Secret(Model):
         if not isinstance(data, dict) or sum(value is not None for value in data.values()) != 1:
             raise ValueError("a secret is a reference. Write {env: NAME} or {secret: NAME}.")
         return data
+
+    @field_validator("secret")
+    @classmethod
+    def _real_name(cls, name: str | None, info: ValidationInfo) -> str | None:
+        around = surroundings(info)
+        return renamed(name, around.renames.secrets) if name and around else name
 
     def reveal(self, services: Services) -> str:
         """The value, which is then kept out of the step's logs and records."""

@@ -63,12 +63,14 @@ def parameter_names(sql: str) -> list[str]:
 def _inline(sql: str, info: ValidationInfo) -> str:
     if around := surroundings(info):
         around.check_template(sql, is_sql=True)
+        return around.renamed_sql(sql)
     return sql
 
 
 def _in_file(name: str, info: ValidationInfo) -> str:
     if around := surroundings(info):
-        around.check_template(around.embed(name), is_sql=True, file=name)
+        around.check_template(sql := around.embed(name), is_sql=True, file=name)
+        around.files[name] = around.renamed_sql(sql)
     return name
 
 

@@ -47,7 +47,9 @@ def new_run(
 def begin(services: Services, run: Run, cause: str) -> bool:
     """Start an event's run. False if an earlier delivery had."""
     with labelled(run=run.id, pipeline=run.plan.pipeline):
-        is_new = start(services, for_airflow(run) if run.plan.airflow_connection else run)
+        if run.plan.airflow_connection:
+            run = for_airflow(run, services.deployment.env)
+        is_new = start(services, run)
         if is_new:
             log.info("Queued for %s.", cause)
     return is_new

@@ -20,7 +20,7 @@ from headrace.manifest import cron, templates
 from headrace.manifest.plan import Plan
 from headrace.ports.warehouse import Field, Parameter, Query
 from headrace.project.folder import PROJECT_FILE, Project
-from headrace.spec.document import Document
+from headrace.project.sql_renaming import renamed_statement
 
 _TYPES = get_args(get_args(ColumnType)[0])
 
@@ -110,7 +110,7 @@ def _ticks(console: Console, line: str) -> Iterator[datetime]:
 
 
 def _mail_connections(project: Project) -> list[str]:
-    written = (Document(project.root, PROJECT_FILE).data or {}).get("connections")
+    written = (project.read().written[PROJECT_FILE] or {}).get("connections")
     return [
         name
         for name, settings in (written.items() if isinstance(written, dict) else ())
@@ -128,4 +128,5 @@ def _dry_run(console: Console, plan: Plan, query: str) -> tuple[Field, ...] | No
         "run_id": Parameter(type="STRING", value=""),
     }
     sql = templates.render(query, dates | {"vars": plan.vars})
+    sql = renamed_statement(sql, console.app.manifest().renames)
     return services.warehouse.describe(Query(sql=sql, parameters=parameters))

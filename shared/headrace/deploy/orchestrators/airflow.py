@@ -4,8 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from headrace.deploy.orchestrators.common import heading, outlives_failure, task_source
+from headrace.deploy.orchestrators.common import (
+    heading,
+    outlives_failure,
+    project_name,
+    task_source,
+)
 from headrace.manifest.plan import Manifest, Param, Pipeline, StepPlan
+from headrace.orchestrated.airflow_event import dag_id
 
 SUFFIX = ".py"
 
@@ -25,7 +31,7 @@ _FORMATS = {"date": "date", "timestamp": "date-time"}
 
 
 def render(manifest: Manifest, pipeline: Pipeline) -> str:
-    project = manifest.name
+    project = project_name(manifest)
     steps = {step.name: step for step in pipeline.plan.steps}
     variable = f"headrace_{re.sub('[^a-z0-9]', '_', project.lower())}_url"
     lines = [
@@ -34,6 +40,7 @@ def render(manifest: Manifest, pipeline: Pipeline) -> str:
         "",
         _IMPORTS + (_TIMETABLE_IMPORT if _schedule(pipeline) else ""),
         "with DAG(",
+        f"    {_literal(dag_id(pipeline.name, manifest.environment))},",
         *(f"    {line}" for line in _dag_arguments(project, pipeline, variable)),
         ") as dag:",
         "    step = {}",
@@ -53,7 +60,6 @@ def _schedule(pipeline: Pipeline) -> str | None:
 
 def _dag_arguments(project: str, pipeline: Pipeline, variable: str) -> Iterator[str]:
     plan = pipeline.plan
-    yield f"{_literal(pipeline.name)},"
     if pipeline.description:
         yield f"description={_literal(pipeline.description[:2000])},"
     if line := _schedule(pipeline):
@@ -73,7 +79,8 @@ def _dag_arguments(project: str, pipeline: Pipeline, variable: str) -> Iterator[
         yield from (f"    {_literal(name)}: {_param(each)}," for name, each in plan.params.items())
         yield "},"
     # Headrace decides what is skipped, so every task has to ask it.
-    yield f'default_args={{"url_variable": {_literal(variable)}, "trigger_rule": "none_failed"}},'
+    shared = {"pipeline": pipeline.name, "url_variable": variable, "trigger_rule": "none_failed"}
+    yield f"default_args={json.dumps(shared)},"
 
 
 def _param(param: Param) -> str:

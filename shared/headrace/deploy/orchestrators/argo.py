@@ -12,7 +12,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from headrace.core.ids import digest
-from headrace.deploy.orchestrators.common import heading, outlives_failure, task_source
+from headrace.deploy.orchestrators.common import (
+    heading,
+    outlives_failure,
+    project_name,
+    task_source,
+)
 from headrace.manifest.plan import Manifest, Param, Pipeline, StepPlan
 
 SUFFIX = ".yaml"
@@ -26,7 +31,7 @@ type _Json = dict[str, Any]
 
 
 def render(manifest: Manifest, pipeline: Pipeline) -> str:
-    project = manifest.name
+    project = project_name(manifest)
     name = _names(f"{project}-{each}" for each in manifest.pipelines)[f"{project}-{pipeline.name}"]
     documents = [_resource("WorkflowTemplate", name, pipeline, _workflow(project, name, pipeline))]
     if pipeline.triggers.schedule:

@@ -5,9 +5,15 @@ from importlib.resources import files
 from pathlib import Path
 
 from headrace.engine.step import have_same_items
-from headrace.manifest.plan import Pipeline, StepPlan
+from headrace.manifest.plan import Manifest, Pipeline, StepPlan
+from headrace.manifest.renames import in_environment
 
 _PLAIN_IMPORT = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
+
+
+def project_name(manifest: Manifest) -> str:
+    """With its environment, so that several can share one Airflow or one cluster."""
+    return in_environment(manifest.name, manifest.environment)
 
 
 def heading(project: str, pipeline: Pipeline, target: str) -> str:

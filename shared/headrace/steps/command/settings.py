@@ -15,7 +15,7 @@ from pydantic import (
 
 from headrace.manifest.plan import Requirements
 from headrace.spec.base import Identifier, Mistake, Names, named
-from headrace.spec.fields import ObjectPath, Text, surroundings
+from headrace.spec.fields import ObjectPath, Text, real_dataset, surroundings
 from headrace.spec.kinds import StepSettings
 from headrace.spec.outlines import outline
 from headrace.spec.secrets import Secret, secrets_in
@@ -44,7 +44,9 @@ Image = Annotated[
     str, named(r"[a-z0-9][\w./:@-]*", "write an image like r-base:4.5.1, without a template")
 ]
 Dataset = Annotated[
-    str, named(r"([a-z0-9-]+\.)?[A-Za-z0-9_]+", "write it like reporting or project.reporting")
+    str,
+    named(r"([a-z0-9-]+\.)?[A-Za-z0-9_]+", "write it like reporting or project.reporting"),
+    AfterValidator(real_dataset),
 ]
 
 

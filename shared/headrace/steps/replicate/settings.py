@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from headrace.files.names import column_name
 from headrace.manifest.plan import Requirements
 from headrace.spec.base import Duration, Mistake, Model, Names, named
-from headrace.spec.fields import connection_of
+from headrace.spec.fields import connection_of, real_dataset
 from headrace.spec.kinds import StepSettings
 from headrace.steps.base import BIGQUERY
 from headrace.tables.schema import PartitionBy, WriteSettings
@@ -71,7 +71,9 @@ def _in_full(tables: Any) -> Any:
 class ReplicateSettings(StepSettings):
     connection: Annotated[str, connection_of("mysql", "postgres")]
     dataset: Annotated[
-        str, named(r"([a-z0-9][a-z0-9.:-]*\.)?[A-Za-z0-9_]+", "use letters, digits and _")
+        str,
+        named(r"([a-z0-9][a-z0-9.:-]*\.)?[A-Za-z0-9_]+", "use letters, digits and _"),
+        AfterValidator(real_dataset),
     ]
     """Where the copies go."""
     tables: Annotated[

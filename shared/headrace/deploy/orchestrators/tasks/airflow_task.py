@@ -27,10 +27,10 @@ def google_identity(audience):
 class HeadraceStep(BaseSensorOperator):
     """Has Headrace run one step, and waits for it without taking a worker slot."""
 
-    def __init__(self, *, url_variable, **options):
+    def __init__(self, *, pipeline, url_variable, **options):
         # Headrace enforces the step's own timeout.
         super().__init__(mode="reschedule", poke_interval=30, timeout=90 * 86400, **options)
-        self.url_variable = url_variable
+        self.pipeline, self.url_variable = pipeline, url_variable
 
     def poke(self, context):
         url = Variable.get(self.url_variable, None) or os.environ.get("HEADRACE_URL")
@@ -68,4 +68,4 @@ class HeadraceStep(BaseSensorOperator):
             "params": {name: conf[name] for name in self.dag.params if name in conf},
         }
         key = quote(dag_run.run_id, safe=":+")
-        return post(url, f"/pipelines/{self.dag_id}/runs", key, body, google_identity)["id"]
+        return post(url, f"/pipelines/{self.pipeline}/runs", key, body, google_identity)["id"]
