@@ -9,7 +9,6 @@ from decimal import Decimal
 import fastavro
 import pyarrow as pa
 import pytest
-from fastavro.write import BLOCK_WRITERS
 
 from headrace.files.readers import avro
 from headrace.files.rejects import fixable_file
@@ -27,7 +26,7 @@ def as_avro(types, rows, **options):
     return data.getvalue()
 
 
-def logical(kind, name, **more):
+def logical(kind, name, /, **more):
     return {"type": kind, "logicalType": name, **more}
 
 
@@ -58,7 +57,12 @@ VALUES = [
     ("string", "", "STRING", ""),
     ("bytes", b"\xff\x00", "BYTES", "/wA="),
     ({"type": "enum", "name": "E", "symbols": ["A", "B"]}, "B", "STRING", "B"),
-    (logical("bytes", "decimal", precision=5, scale=2), Decimal("-0.10"), "NUMERIC", Decimal("-0.1")),
+    (
+        logical("bytes", "decimal", precision=5, scale=2),
+        Decimal("-0.10"),
+        "NUMERIC",
+        Decimal("-0.1"),
+    ),
     (logical("bytes", "decimal", precision=2, scale=2), b"\x30\x39", "NUMERIC", Decimal("123.45")),
     (MONEY, WIDE, "NUMERIC", WIDE),
     (logical("int", "date"), date(1, 1, 1), "DATE", date(1, 1, 1)),
@@ -67,7 +71,12 @@ VALUES = [
     (logical("long", "timestamp-millis"), NOON, "TIMESTAMP", NOON),
     (logical("long", "timestamp-nanos"), NOON_MICROS * 1000, "TIMESTAMP", NOON),
     (logical("long", "local-timestamp-micros"), NOON_MICROS, "DATETIME", NOON.replace(tzinfo=None)),
-    (logical("long", "timestamp-micros"), -1, "TIMESTAMP", datetime(1969, 12, 31, 23, 59, 59, 999999, UTC)),
+    (
+        logical("long", "timestamp-micros"),
+        -1,
+        "TIMESTAMP",
+        datetime(1969, 12, 31, 23, 59, 59, 999999, UTC),
+    ),
     (logical("long", "unheard-of"), 5, "INT64", 5),
 ]
 
@@ -128,8 +137,16 @@ def test_a_schema_whose_values_have_no_bound_is_refused(kind, value, cause):
 def test_a_value_that_no_column_can_hold_rejects_its_row_which_comes_back_as_json():
     types = {"day": logical("int", "date"), "at": logical("long", "timestamp-nanos")}
     types |= {"n": MONEY, "j": {"type": "array", "items": "double"}}
-    rows = [[0, 0, WIDE, []], [10**7, 0, WIDE, [1.5]], [0, 1, WIDE, []], [0, 0, WIDE, [float("nan")]]]
-    how = {"max_rejected": 3, "columns": {"day": "DATE", "at": "TIMESTAMP", "n": "NUMERIC", "j": "JSON"}}
+    rows = [
+        [0, 0, WIDE, []],
+        [10**7, 0, WIDE, [1.5]],
+        [0, 1, WIDE, []],
+        [0, 0, WIDE, [float("nan")]],
+    ]
+    how = {
+        "max_rejected": 3,
+        "columns": {"day": "DATE", "at": "TIMESTAMP", "n": "NUMERIC", "j": "JSON"},
+    }
     result = read(as_avro(types, rows), **how)
     assert [fault[:2] for fault in result.faults] == [(2, "day"), (3, "at"), (4, "j")]
     [rejects] = result.rejects

@@ -30,17 +30,11 @@ COVID = {
 }
 
 
-def marked(path):
-    """A case that is not met yet has a file named `pending` beside it."""
-    is_pending = path.with_name("pending").exists()
-    return pytest.param(path, marks=[pytest.mark.xfail(strict=True)] if is_pending else [])
-
-
 def expected_of(name):
     return json.loads(public_data("expected.json").read_text())[name]
 
 
-@pytest.mark.parametrize("path", [*map(marked, CASES)], ids=lambda path: path.parent.name)
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
 def test_an_awkward_file_gives_its_right_result(site, path):
     case, [file] = json.loads(path.read_text()), path.parent.glob("input.*")
     loading(site, case["load"])

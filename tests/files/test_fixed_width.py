@@ -68,7 +68,9 @@ def test_a_trailer_is_cut_by_the_same_widths():
         "id item qty\n01 bolt 005\n02 nuts 009\n",
     ],
 )
-@pytest.mark.parametrize("how", [{}, {"columns": COLUMNS}, {"columns": COLUMNS, "read": {"header": False}}])
+@pytest.mark.parametrize(
+    "how", [{}, {"columns": COLUMNS}, {"columns": COLUMNS, "read": {"header": False}}]
+)
 def test_aligned_text_without_widths_is_refused_by_that_name(content, how):
     assert "read.widths" in refusal(content, "a.txt", **how)
 

@@ -187,12 +187,12 @@ def test_a_deletion_counts_however_its_marker_is_written(site, kind, marker):
 
 
 @pytest.mark.parametrize("load", [{"mode": "replace", "max_rejected": 1}, {}])
-def test_a_replacing_or_failed_load_lists_its_rows_and_asks_for_the_whole_file(site, load):
+def test_a_load_lists_its_rows_and_asks_for_the_whole_file_only_if_it_failed(site, load):
     loading(site, {"columns": COLUMNS, **load})
     run = site.upload("landing/a.csv", "id,v\n1,1\n2,x\n")
-    [file] = rejected_files(Journal(site.services, run.id))
+    [file] = rejected_files(journal := Journal(site.services, run.id))
     assert [fault[:3] for fault in file.faults()] == [(3, "v", "x")]
-    assert file.to_fix() is None
+    assert (file.to_fix(journal) is None) == (run.state == "failed")
     step = run.steps["s"]
     assert f"headrace rejects {run.id}" in step.notes[-1]
     assert step.rows_read == 2 == step.rows_loaded + step.rows_rejected + step.rows_superseded
@@ -209,11 +209,11 @@ def test_rejected_rows_are_shown_fixed_and_loaded(site, headrace):
     shown = headrace("rejects", run.id)
     assert shown.stdout.splitlines()[1].split()[:4] == ["gs://landing/day/a.csv", "3", "v", "two"]
     path = headrace.root / "rejects" / run.id / "day" / "a.csv"
-    assert f"headrace upload rejects/{run.id}/day/a.csv landing/day/" in shown.stderr
+    assert f"headrace fix {run.id} rejects/{run.id}/day/a.csv" in shown.stderr
     assert path.read_text() == "id,v\n2,two\n3\n"
     path.write_text("id,v\n2,2\n3,3\n")
     assert [r["line"] for r in json.loads(headrace("rejects", run.id, "--json").stdout)] == [3, 4]
-    site.upload("landing/day/a.csv", path)
+    site.fix(run, path)
     assert site.tuples("SELECT id, v FROM raw.t ORDER BY id") == [(1, 1), (2, 2), (3, 3)]
 
 

@@ -11,6 +11,9 @@ from datetime import UTC, date, datetime, timedelta
 from msgspec.structs import replace
 from werkzeug.test import Client
 
+from headrace.corrections.again import retry_from
+from headrace.corrections.fix import find_fixable, fix_run
+from headrace.corrections.undo import effects, undo_run
 from headrace.engine import control
 from headrace.engine.retry import retry_run
 from headrace.files.reports.values import plain
@@ -24,6 +27,7 @@ from headrace.project.folder import Project
 from headrace.state.runs import Journal, RunIndex
 from headrace.state.views import view
 from headrace.triggers.manual import manual_run
+from headrace.triggers.replay import replay_runs
 from tests.harness.files import as_bytes, copy_example, write_files
 
 
@@ -101,6 +105,41 @@ class Site:
         retry_run(self.services, run.id, self.app.manifest().pipeline(run.pipeline).plan)
         self.drain()
         return self.view(run.id)
+
+    def retry_from(self, run, step, **options):
+        plan = self.app.manifest().pipeline(run.pipeline).plan
+        retry_from(self.services, run.id, plan, step, **options)
+        self.drain()
+        return self.view(run.id)
+
+    def start_fix(self, run, content, name="fix.csv", *, whole=False, step=None, file=None):
+        journal = Journal(self.services, run.id)
+        fixable = find_fixable(journal, self.app.manifest(), step=step, file=file, is_whole=whole)
+        request = fix_run(fixable, name, io.BytesIO(as_bytes(content)), is_whole=whole)
+        control.start(self.services, request)
+        return request.id
+
+    def fix(self, run, content, name="fix.csv", **options):
+        run_id = self.start_fix(run, content, name, **options)
+        self.drain()
+        return self.view(run_id)
+
+    def undo(self, run, **options):
+        """None if there was nothing to do."""
+        request = undo_run(Journal(self.services, run.id), self.app.manifest(), **options)
+        if request:
+            effects(self.services, request)
+            control.start(self.services, request)
+            self.drain()
+        return request and self.view(request.id)
+
+    def replay(self, path):
+        pipelines = list(self.app.manifest().pipelines.values())
+        runs = replay_runs(self.services, pipelines, *path.split("/", 1))
+        for run in runs:
+            control.start(self.services, run)
+        self.drain()
+        return [self.view(run.id) for run in runs]
 
     def cancel(self, run_id):
         control.cancel(self.services, run_id)

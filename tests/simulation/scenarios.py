@@ -233,3 +233,48 @@ def reused_id(cloud):
     cloud.publish(1, "keyed", "monthly")
     yield
     yield cloud.warehouse.content("raw.keyed", "id"), [(1,), (1,)]
+
+
+def _corrected(cloud, folder):
+    """A fix of one file, the undo of another and a new upload, all at once."""
+    cloud.upload(1, f"{folder}/a.csv", [(1, "a"), ("bad", "a"), (3, "a")])
+    cloud.upload(1.1, f"{folder}/b.csv", [(1, "b"), (2, "b"), (4, "b")])
+    yield
+    cloud.users.fix(1, f"{folder}/a.csv", b"id,v\n2,fix\n")
+    cloud.users.undo(1.1, f"{folder}/b.csv")
+    cloud.upload(1.2, f"{folder}/c.csv", [(3, "c")])
+    yield
+
+
+@scenario
+def corrected_append(cloud):
+    yield from _corrected(cloud, "corrected_append")
+    expected = [(1, "a"), (2, "fix"), (3, "a"), (3, "c")]
+    yield cloud.warehouse.content("raw.corrected_append", "id", "v"), expected
+
+
+@scenario
+def corrected_merge(cloud):
+    yield from _corrected(cloud, "corrected_merge")
+    expected = [(1, "a"), (2, "fix"), (3, "c")]
+    yield cloud.warehouse.content("raw.corrected_merge", "id", "v"), expected
+
+
+@scenario
+def corrected_replace(cloud):
+    yield from _corrected(cloud, "corrected_replace")
+    yield cloud.warehouse.content("raw.corrected_replace", "id", "v"), [(3, "c")]
+    cloud.users.undo(1, "corrected_replace/c.csv")
+    yield
+    expected = [(1, "a"), (2, "fix"), (3, "a")]
+    yield cloud.warehouse.content("raw.corrected_replace", "id", "v"), expected
+
+
+@scenario
+def archived(cloud):
+    cloud.upload(1, "archived/a.csv", [(1, "a")])
+    cloud.upload(1.1, "archived/b.csv", [(2, "b")])
+    yield
+    yield [cloud.warehouse.content(f"raw.archived_{n}", "id") for n in "ab"], [[(1,), (2,)]] * 2
+    names = [each.name for each in cloud.services.objects.list("landing", "archived/")]
+    yield [name.partition(".")[0] for name in names], [f"archived/done/archived/{n}" for n in "ab"]

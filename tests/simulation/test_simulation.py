@@ -10,7 +10,7 @@ from headrace.engine import admission, control
 from headrace.engine.admission import Admission
 from headrace.engine.step import StepContext
 from headrace.ports.warehouse import Query
-from headrace.tables.writer import TableLock
+from headrace.tables.lock import TableLock
 from headrace.triggers import runs
 from tests.harness.files import REPOSITORY
 from tests.simulation.simulation import outcome, simulate

@@ -1,13 +1,17 @@
 """People and programs that act on the project. Their calls meet faults as a function's do."""
 
+import io
 from datetime import date
 
 from flask import Request
 
 from headrace.core.errors import TransientError, UsageError
+from headrace.corrections.fix import find_fixable, fix_run
+from headrace.corrections.undo import undo_run
 from headrace.engine import control
 from headrace.engine.retry import retry_run
 from headrace.handlers import on_request
+from headrace.state.runs import Journal, RunIndex
 from headrace.testing.world import Death
 from headrace.triggers.backfill import Backfill
 
@@ -43,6 +47,25 @@ class Users:
         self._world.note(f"retry {journal.run.id}: {journal.state.error}")
         self.cancelled.discard(journal.run.id)
         retry_run(self._app.services, journal.run.id, self._plan(journal.plan.pipeline))
+
+    def fix(self, seconds, name, content):
+        def request(journal, manifest):
+            fixable = find_fixable(journal, manifest, step=None, file=None, is_whole=False)
+            return fix_run(fixable, "fix.csv", io.BytesIO(content), is_whole=False)
+
+        self._correct(seconds, name, request)
+
+    def undo(self, seconds, name):
+        self._correct(seconds, name, undo_run)
+
+    def _correct(self, seconds, name, request):
+        def action():
+            services = self._app.services
+            journal = Journal(services, RunIndex(services).of_file(name)[-1])
+            if run := request(journal, self._app.manifest()):
+                control.start(services, run)
+
+        self.command(seconds, action)
 
     def backfill(self, pipeline, first, last, concurrency, **params):
         """Of days in February."""

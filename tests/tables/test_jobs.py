@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from headrace.engine import control
 from headrace.ports.warehouse import Job, TableRef
-from headrace.tables.writer import TableLock
+from headrace.tables.lock import TableLock
 from tests.harness.uploads import loading, replay_all
 
 FILE = "id,day,v\n1,2026-03-01,a\n"

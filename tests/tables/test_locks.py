@@ -1,7 +1,7 @@
 import pytest
 
 from headrace.ports.warehouse import Query, TableRef
-from headrace.tables.writer import SUBMIT_GRACE, TableLock
+from headrace.tables.lock import SUBMIT_GRACE, TableLock
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from headrace.core.errors import UsageError
 from headrace.engine import control
 from headrace.ports.warehouse import TableRef
-from headrace.tables.writer import TableLock
+from headrace.tables.lock import TableLock
 from headrace.triggers import daily
 from headrace.triggers.replay import replay_runs
 from tests.harness.uploads import dying, held_back, loading, tick, values
@@ -76,7 +76,9 @@ def test_expiry_never_causes_a_reload(site, batch):
     assert len(site.runs()) == 1
     days_pass(site, 2)
     tick(site, "daily")
-    kept = {"activations", "horizon", "locks"} | ({"markers"} if "marker" in batch else set())
+    kept = {"activations", "horizon", "ledger", "locks"} | (
+        {"markers"} if "marker" in batch else set()
+    )
     assert {name.partition("/")[0] for name in state(site)} == kept
     deliver_events()
     tick(site, "daily")

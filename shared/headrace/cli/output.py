@@ -60,7 +60,8 @@ def counts(step: StepView) -> str:
 
 def show_run(run: RunView, deployment: Deployment) -> None:
     others = f" and {len(run.files) - 1:,} more" if len(run.files) > 1 else ""
-    say(f"{run.id} ", state(run.state), f"  {run.files[0]}{others}" if run.files else "")
+    what = f"{run.trigger} of {run.corrects}  " if run.corrects else ""
+    say(f"{run.id} ", state(run.state), f"  {what}{run.files[0]}{others}" if run.files else "")
     for name, step in run.steps.items():
         facts = filter(None, [_item_states(step), counts(step)])
         say(f"  {name} ", state(step.state), *(f"  {fact}" for fact in facts))
@@ -70,7 +71,7 @@ def show_run(run: RunView, deployment: Deployment) -> None:
             label = f"{part.item}: " if step.items else ""
             for line in (f"{label}{part.error}" if part.error else "").splitlines():
                 say(f"    {line}")
-    if run.state is Status.FAILED:
+    if run.state is Status.FAILED and run.trigger != "fix":
         say(f"  After fixing the cause, resume with: {deployment.command(f'retry {run.id}')}")
 
 

@@ -3,7 +3,8 @@
 import itertools
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from headrace.cli.output import progress, say, show_json, show_table
 from headrace.cli.runs import JsonOption, RunArgument, find_run
 from headrace.cli.session import deployable, here, reading
 from headrace.core.errors import UsageError
-from headrace.ports.services import Deployment
+from headrace.state.runs import Journal
 from headrace.steps.load.quarantine import RejectedFile, rejected_files
 
 _SHOWN = 100
@@ -31,7 +32,7 @@ def rejects(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a run's quarantined rows, and write a file of them to fix and upload again."""
+    """Show a run's quarantined rows, and write a file of them to correct and hand to `fix`."""
     app = reading(here())
     journal = find_run(app, run)
     files = rejected_files(journal)
@@ -48,7 +49,7 @@ def rejects(
         # Two steps may reject different rows of one file, and one step those of two uploads.
         is_alone = names[file.file.name] == 1
         own = folder if is_alone else folder / f"{file.step}-{file.file.generation}"
-        progress(_offer(file, own, app.services.deployment))
+        progress(_offer(journal, file, own, partial(_fix_command, journal, file, files)))
 
 
 def _entries(file: RejectedFile) -> Iterator[dict[str, Any]]:
@@ -72,12 +73,13 @@ def _show(entries: Iterator[dict[str, Any]], limit: int) -> None:
         say(f"{more:,} more. See them with --limit or --json.")
 
 
-def _offer(file: RejectedFile, folder: Path, deployment: Deployment) -> str:
+def _offer(
+    journal: Journal, file: RejectedFile, folder: Path, command: Callable[[str], str]
+) -> str:
     version = file.file
-    fixable_file = file.to_fix()
+    fixable_file = file.to_fix(journal)
     if fixable_file is None:
-        why = "None of it was loaded" if file.refusal else "This step replaces what it had"
-        return f"Fix the whole file {version.uri} and upload it again. {why}."
+        return f"None of {version.uri} was loaded. Correct it, and run: {command('FILE')}"
     name, content = fixable_file
     prefix = "".join(version.name.rpartition("/")[:2])
     # An object's name may hold anything, and must not lead out of the folder.
@@ -91,8 +93,22 @@ def _offer(file: RejectedFile, folder: Path, deployment: Deployment) -> str:
         done = f"{path} exists, and was left as it is."
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Try --out.") from None
-    logical = {real: name for name, real in deployment.buckets.items()}
-    bucket = logical.get(version.bucket, version.bucket.removeprefix(deployment.bucket_prefix))
-    command = shlex.join(["headrace", "upload", str(path), f"{bucket}/{prefix}"])
-    renamed = "" if version.name.endswith(name) else ", give it a name that the trigger matches,"
-    return f"{done} Fix it{renamed} and run: {command}"
+    return f"{done} Correct it, and run: {command(str(path))}"
+
+
+def _fix_command(journal: Journal, file: RejectedFile, files: list[RejectedFile], path: str) -> str:
+    run, is_whole = journal.run, bool(file.refusal)
+    words = ["fix", run.id, path]
+    if run.correction and is_whole:
+        # That fix was refused, and is handed in again.
+        uploads = run.correction.targets[file.step][file.index].uploads
+        fixes = uploads[0].fixes
+        words[1], is_whole = (
+            fixes[-2].run_id if fixes[1:] else run.correction.of,
+            fixes[-1].is_whole,
+        )
+    if len({each.step for each in files}) > 1:
+        words += ["--step", file.step]
+    if len({each.file.uri for each in files if each.step == file.step}) > 1:
+        words += ["--file", file.file.uri]
+    return journal.services.deployment.command(shlex.join(words + ["--whole"] * is_whole))

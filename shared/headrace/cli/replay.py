@@ -1,6 +1,7 @@
 """The command that loads files again on purpose."""
 
 import re
+from itertools import groupby
 from typing import Annotated
 
 import typer
@@ -11,6 +12,7 @@ from headrace.cli.starting import parse_date
 from headrace.core.errors import UsageError
 from headrace.project.folder import invalid_in
 from headrace.spec.base import BUCKET
+from headrace.state.ledger import Corrections
 from headrace.triggers.replay import replay_runs
 from headrace.triggers.runs import begin, start_of_day
 
@@ -42,9 +44,12 @@ def replay(
     start = start_of_day(day, pipelines[0].plan) if day and pipelines else None
     runs = replay_runs(services, pipelines, bucket, pattern, since=start)
     if dry_run:
-        for run in runs:
-            for file in run.files:
-                say(f"{run.plan.pipeline}  {file.version.uri}")
+        for name, of_pipeline in groupby(runs, lambda run: run.plan.pipeline):
+            versions = [file.version for run in of_pipeline for file in run.files]
+            corrections = Corrections(services, name, versions)
+            for version in versions:
+                skipped = "  undone, and would be skipped" * corrections.is_undone(version)
+                say(f"{name}  {version.uri}{skipped}")
         return
     with running(project) as session:
         for run in runs:

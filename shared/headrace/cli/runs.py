@@ -129,4 +129,5 @@ def _row(run: RunView, now: datetime) -> list[str | Text]:
 
 def _gist(run: RunView) -> str:
     facts = [run.files[0] if run.files else run.trigger, *map(counts, run.steps.values())]
-    return "  ".join(filter(None, [*facts, (run.error or "").partition("\n")[0]]))
+    correction = f"{run.trigger} of {run.corrects}" if run.corrects else ""
+    return "  ".join(filter(None, [correction, *facts, (run.error or "").partition("\n")[0]]))

@@ -22,6 +22,7 @@ from headrace.cli.session import (
     running,
 )
 from headrace.core.errors import BadInput, UsageError
+from headrace.corrections.again import repeated, retry_from
 from headrace.engine import control
 from headrace.engine.retry import retry_run
 from headrace.manifest import params as parameters
@@ -30,6 +31,7 @@ from headrace.manifest.plan import Manifest, Plan
 from headrace.project.folder import invalid_in
 from headrace.project.invalid import InvalidPipeline, takes
 from headrace.spec.base import BUCKET
+from headrace.spec.kinds import Repeat
 from headrace.triggers.manual import manual_run
 from headrace.triggers.upload import accept, concerned, flush
 
@@ -141,13 +143,30 @@ def run(
 
 
 @deployable
-def retry(run: RunArgument) -> None:
+def retry(
+    run: RunArgument,
+    first_step: Annotated[
+        str | None,
+        typer.Option("--from", metavar="STEP", help="Run this step and those after it again."),
+    ] = None,
+    repeat_sql: Annotated[
+        bool, typer.Option("--repeat-sql", help="With --from: repeat a sql append or script too.")
+    ] = False,
+) -> None:
     """Resume a failed or cancelled run at its unfinished steps, as the project now has them."""
+    if repeat_sql and not first_step:
+        raise UsageError("--repeat-sql has no effect without --from.")
     project = here()
     journal = find_run(reading(project), run)
     plan = project.manifest().pipeline(journal.plan.pipeline).plan
     with running(project) as session:
-        retry_run(session.app.services, journal.run.id, plan)
+        services = session.app.services
+        if first_step:
+            retry_from(services, journal.run.id, plan, first_step, repeats_sql=repeat_sql)
+            if names := repeated(journal, plan, first_step, Repeat.ACTS_AGAIN):
+                progress(f"These steps send or start something again: {', '.join(names)}.")
+        else:
+            retry_run(services, journal.run.id, plan)
         session.finish([journal.run.id])
 
 

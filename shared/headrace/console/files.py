@@ -1,4 +1,4 @@
-"""The pages of files: finding one, its rejected rows, and uploading it again."""
+"""The pages of files: finding one, uploading one, and fixing its rejected rows."""
 
 import io
 import shutil
@@ -7,19 +7,20 @@ from typing import BinaryIO, cast
 
 from flask import Blueprint, Response, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
+from werkzeug.datastructures import FileStorage
 
 from headrace.console.context import Console
 from headrace.console.file_history import search
 from headrace.core.errors import BadInput, NotFound, UsageError
 from headrace.core.logs import printable
+from headrace.corrections.fix import find_fixable, fix_run
+from headrace.engine import control
 from headrace.manifest.patterns import compile_pattern, is_scaffolding
 from headrace.manifest.plan import Pipeline
 from headrace.state.archive import open_upload
 from headrace.state.runs import Journal
 from headrace.state.views import view
 from headrace.steps.load.quarantine import RejectedFile, rejected_files
-from headrace.triggers.markers import folder_of
-from headrace.triggers.runs import matching
 from headrace.triggers.upload import accept, flush
 
 _SHOWN_FILES, _SHOWN_FAULTS = 20, 200
@@ -43,14 +44,10 @@ def pages(console: Console) -> Blueprint:
     @blueprint.get("/runs/<run_id>/rejects")
     def rejects(run_id: str) -> str:
         journal = Journal(services, run_id)
-        pipeline = console.app.manifest().pipelines.get(journal.plan.pipeline)
         return render_template(
             "rejects.html",
             run=view(journal),
             files=rejected_files(journal),
-            pipeline=pipeline,
-            is_triggering=lambda version: pipeline and matching(services, pipeline, version),
-            folder_of=folder_of,
             command=services.deployment.command,
             shown_files=_SHOWN_FILES,
             shown_faults=_SHOWN_FAULTS,
@@ -58,9 +55,9 @@ def pages(console: Console) -> Blueprint:
 
     @blueprint.get("/runs/<run_id>/rejects/<int:number>")
     def to_fix(run_id: str, number: int) -> Response:
-        """The rejected rows alone where those can be uploaded, and otherwise the whole file."""
+        """The rejected rows alone where the others were loaded, and otherwise the whole file."""
         file = rejected_file(run_id, number)
-        if fixable_file := file.to_fix():
+        if fixable_file := file.to_fix(Journal(services, run_id)):
             return _download(fixable_file[0], io.BytesIO(fixable_file[1]))
         copy = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
         with open_upload(services, file.file) as stream:
@@ -68,13 +65,27 @@ def pages(console: Console) -> Blueprint:
         copy.seek(0)
         return _download(file.file.name.rpartition("/")[2], copy)
 
+    @blueprint.post("/runs/<run_id>/rejects/<int:number>")
+    def fix(run_id: str, number: int) -> ResponseReturnValue:
+        file, given, journal = (
+            rejected_file(run_id, number),
+            _given_file(),
+            Journal(services, run_id),
+        )
+        is_whole, name = bool(file.refusal), None if journal.run.correction else file.file.uri
+        fixable = find_fixable(
+            journal, console.app.manifest(), step=file.step, file=name, is_whole=is_whole
+        )
+        content = cast(BinaryIO, given.stream)
+        run = fix_run(fixable, str(given.filename), content, is_whole=is_whole)
+        control.start(services, run)
+        return redirect(url_for("runs.one", run_id=run.id), 303)
+
     @blueprint.post("/pipelines/<name>/upload")
     def upload(name: str) -> ResponseReturnValue:
-        manifest, given = console.app.manifest(), request.files.get("file")
-        if not given or not given.filename:
-            raise UsageError("Choose a file to upload.")
+        manifest, given = console.app.manifest(), _given_file()
         folder = f"{request.form.get('folder', '').strip().strip('/')}/".lstrip("/")
-        path = folder + (request.form.get("name") or given.filename)
+        path = folder + (request.form.get("name") or str(given.filename))
         bucket = _bucket_that_takes(manifest.pipeline(name), path)
         try:
             version = services.objects.write(
@@ -89,6 +100,13 @@ def pages(console: Console) -> Blueprint:
         return redirect(url_for(".find", name=f"{bucket}/{path}"), 303)
 
     return blueprint
+
+
+def _given_file() -> FileStorage:
+    given = request.files.get("file")
+    if not given or not given.filename:
+        raise UsageError("Choose a file to upload.")
+    return given
 
 
 def _bucket_that_takes(pipeline: Pipeline, path: str) -> str:

@@ -21,6 +21,10 @@ class AttemptLost(HeadraceError):
     """An attempt ended without effect, through no fault of the pipeline. Another begins."""
 
 
+class Outdated(AttemptLost):
+    """Another run has changed what the attempt was worked out from. That one has made progress."""
+
+
 class PermanentError(HeadraceError):
     """The attempt has failed. The step's `retries` decide whether there is another."""
 

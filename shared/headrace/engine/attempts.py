@@ -9,9 +9,9 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
-from headrace.core.errors import AttemptLost, BadInput, HeadraceError, TransientError
+from headrace.core.errors import AttemptLost, BadInput, HeadraceError, Outdated, TransientError
 from headrace.core.logs import log, redact
-from headrace.engine.step import Continue, Done, Outcome, StepContext, StepFactory, Wait, scope_of
+from headrace.engine.step import Continue, Done, Outcome, StepContext, StepFactory, Wait, context_of
 from headrace.manifest.plan import StepPlan
 from headrace.state.records import Item, Report, Status, Stop, Stored
 from headrace.state.runs import Journal
@@ -25,17 +25,7 @@ _MAX_ERROR_LENGTH = 4000
 def take_turn(journal: Journal, make_step: StepFactory, step: StepPlan, index: int) -> Item:
     item = journal.state.item(step.name, index)
     clock = journal.services.clock
-    context = StepContext(
-        services=journal.services,
-        run=journal.run,
-        plan=journal.plan,
-        step=step,
-        index=index,
-        attempt=item.attempt,
-        scope=scope_of(journal, step, index),
-        report=journal.unpack(item.report, Report) if item.report else Report(),
-        stored_checkpoint=journal.value(item.checkpoint),
-    )
+    context = context_of(journal, step, index)
     if not item.stopping and item.deadline and clock.now() >= item.deadline:
         error = f"It did not finish within its timeout of {timedelta(seconds=step.timeout)}."
         if context.report.awaited:
@@ -100,6 +90,7 @@ def _after_error(item: Item, error: Exception, now: datetime) -> Item:
         message = f"{cause} could not be stopped: {message}"
         return replace(item, status=Status.FAILED, ended=now, due=None, error=message)
     if isinstance(error, AttemptLost):
+        item = replace(item, losses=0) if isinstance(error, Outdated) else item
         return _begin_stopping(item, Stop.LOST, message, now)
     stop = Stop.BAD_INPUT if isinstance(error, BadInput) else Stop.FAILED
     return _begin_stopping(item, stop, message, now)

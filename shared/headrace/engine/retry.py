@@ -1,7 +1,8 @@
-"""Reopening a run that has failed or was cancelled, with its steps as the project has them now."""
+"""Reopening a run that has ended, with its steps as the project has them now."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from datetime import datetime, timedelta
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,11 +10,13 @@ from headrace.core.errors import UsageError
 from headrace.engine import admission
 from headrace.engine.control import amended, only
 from headrace.engine.step import have_same_items
+from headrace.manifest import params
 from headrace.manifest.plan import Plan, StepPlan
 from headrace.manifest.templates import is_template
 from headrace.ports.services import Services
 from headrace.state.records import Fanout, Item, Status, Stop
 from headrace.state.runs import Journal, RunIndex
+from headrace.state.store import CORRECTING_FORMAT
 
 
 class NotRetryable(UsageError):
@@ -21,21 +24,37 @@ class NotRetryable(UsageError):
 
 
 def retry_run(
-    services: Services, run_id: str, current: Plan, *, stops_seen: int | None = None
+    services: Services,
+    run_id: str,
+    current: Plan,
+    *,
+    stops_seen: int | None = None,
+    first_step: str | None = None,
+    check: Callable[[Journal], None] = lambda _: None,
 ) -> None:
     """Resume a run at its unfinished steps, as the current plan has them.
 
     The stops of its backfill do not hold for it: all so far, or else the first `stops_seen`.
+    `first_step` and those after it run again even if they succeeded, unless `check` raises.
     """
 
     def reopen(journal: Journal) -> None:
         run, state = journal.run, journal.state
-        if state.status not in (Status.FAILED, Status.CANCELLED):
+        if first_step and not state.status.ended:
+            raise NotRetryable(f"Run {run_id} is {state.status}. Let it end, or cancel it.")
+        if not first_step and state.status not in (Status.FAILED, Status.CANCELLED):
             raise NotRetryable(
                 f"Run {run_id} is {state.status}. Only a failed or cancelled run can be retried."
+                + " To run steps again on purpose, add --from STEP." * state.status.ended
             )
-        plan = only(current, journal.run.only_step) if journal.run.only_step else current
-        journal.plan = _reopen_steps(journal, plan)
+        check(journal)
+        plan = plan_for(journal, current)
+        if run.refusal and run.body is not None:
+            state.params = _read_again(run.body, plan)
+        again = steps_from(plan, first_step) if first_step else []
+        journal.plan = _reopen_steps(journal, plan, {step.name for step in again})
+        if again:
+            state.format = CORRECTING_FORMAT
         state.plan = journal.pack(journal.plan)
         reopen_run(journal)
         state.taken_over = bool(journal.run.held_by)
@@ -46,6 +65,29 @@ def retry_run(
     journal = amended(services, run_id, reopen)
     admission.queue_up(services, journal.run, journal.state.retries)
     journal.wake()
+
+
+def plan_for(journal: Journal, current: Plan) -> Plan:
+    """What a retry makes of the project's plan."""
+    if journal.run.correction:
+        # It was made for this run alone.
+        return journal.plan
+    return only(current, journal.run.only_step) if journal.run.only_step else current
+
+
+def steps_from(plan: Plan, name: str) -> list[StepPlan]:
+    """The step, and all that need it, however indirectly."""
+    names = {only(plan, name).steps[0].name}
+    for step in plan.steps:
+        names.update([] if names.isdisjoint(step.needs) else [step.name])
+    return [step for step in plan.steps if step.name in names]
+
+
+def _read_again(body: bytes, plan: Plan) -> dict[str, Any]:
+    try:
+        return params.of_message(plan.params, body)
+    except UsageError as error:
+        raise UsageError(f"The message still does not fit {plan.pipeline}. {error}") from None
 
 
 def reopen_run(journal: Journal) -> None:
@@ -66,7 +108,7 @@ def _is_finished(item: Item) -> bool:
     return item.status is Status.SUCCEEDED or (item.status is Status.SKIPPED and not item.blocked)
 
 
-def _reopen_steps(journal: Journal, current: Plan) -> Plan:
+def _reopen_steps(journal: Journal, current: Plan, again: Set[str]) -> Plan:
     state, now = journal.state, journal.services.clock.now()
     before = {step.name: step for step in journal.plan.steps}
     steps, open_steps = [], set[str]()
@@ -74,22 +116,23 @@ def _reopen_steps(journal: Journal, current: Plan) -> Plan:
         old = before.pop(step.name, step)
         items = list(state.items_of(step.name))
         # A clean-up has to follow the new try as it followed the old one.
-        cleans_again = step.always and not open_steps.isdisjoint(step.needs)
-        if all(map(_is_finished, items)) and not cleans_again:
+        starts_over = step.name in again or (step.always and not open_steps.isdisjoint(step.needs))
+        if all(map(_is_finished, items)) and not starts_over:
             steps.append(replace(old, needs=step.needs))
             continue
         open_steps.add(step.name)
         is_alive = any(item.stopping for item in items)
         steps.append(step if may_replace(journal, old, step) else replace(old, needs=step.needs))
-        has_results = not cleans_again and any(item.status is Status.SUCCEEDED for item in items)
+        has_results = not starts_over and any(item.status is Status.SUCCEEDED for item in items)
         if not is_alive and not has_results:
             state.fanouts.pop(step.name, None)
-            cleans_again = True
+            starts_over = True
         elif step.name in state.fanouts and not have_same_items(step, old):
             _change_items(journal, old, step, open_steps)
         for index, item in enumerate(items):
-            if cleans_again or not _is_finished(item):
-                state.put(step.name, index, reopened(item, step, now))
+            if starts_over or not _is_finished(item):
+                repeats = item.repeats + (step.name in again and item.status is Status.SUCCEEDED)
+                state.put(step.name, index, replace(reopened(item, step, now), repeats=repeats))
     # Steps that have left the project stay in the run if they did something.
     gone = [
         replace(step, needs=())
@@ -137,5 +180,6 @@ def reopened(item: Item, step: StepPlan, now: datetime) -> Item:
     has_failed = item.started and item.status is Status.FAILED
     return Item(
         attempt=item.attempt + 1 if item.started else item.attempt,
+        repeats=item.repeats,
         earlier_errors=item.errors_so_far() if has_failed else item.earlier_errors,
     )

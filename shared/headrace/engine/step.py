@@ -62,6 +62,8 @@ class StepContext:
     # The step may change it. It is stored with the next checkpoint, error, sleep or end.
     report: Report
     stored_checkpoint: Any
+    # How often it has been asked to run again after it had succeeded.
+    repeats: int = 0
 
     def checkpoint[T](self, kind: type[T]) -> T | None:
         """What this attempt last passed to Continue."""
@@ -71,7 +73,8 @@ class StepContext:
     @property
     def effect_id(self) -> str:
         """The same in every attempt: lets a receiver drop what it has had before."""
-        return digest(self.run.unique_id, self.step.name, self.index)
+        on_purpose = [f"repeat {self.repeats}"] if self.repeats else []
+        return digest(self.run.unique_id, self.step.name, self.index, *on_purpose)
 
     @property
     def attempt_id(self) -> str:
@@ -184,6 +187,22 @@ def scope_of(journal: Journal, step: StepPlan, index: int) -> dict[str, Any]:
     if fanout := journal.state.fanouts.get(step.name):
         scope["item"] = journal.value(fanout.values)[index]
     return scope
+
+
+def context_of(journal: Journal, step: StepPlan, index: int) -> StepContext:
+    item = journal.state.item(step.name, index)
+    return StepContext(
+        services=journal.services,
+        run=journal.run,
+        plan=journal.plan,
+        step=step,
+        index=index,
+        attempt=item.attempt,
+        scope=scope_of(journal, step, index),
+        report=journal.unpack(item.report, Report) if item.report else Report(),
+        stored_checkpoint=journal.value(item.checkpoint),
+        repeats=item.repeats,
+    )
 
 
 def have_same_items(step: StepPlan, other: StepPlan) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from headrace.core.errors import BadInput
 from headrace.files.limits import MAX_NAME_LENGTH
 from headrace.files.names import column_name
+from headrace.files.private import unless_private
 from headrace.files.readers.base import Request, check_width
 from headrace.files.rejects import Fault
 from headrace.files.settings import FileSettings
@@ -18,7 +19,7 @@ _IF_NO_HEADER = "Without a header, set read.header: false and declare the column
 _IF_NO_COLUMNS = {
     "csv": f"Otherwise check read.header_row and read.delimiter. {_IF_NO_HEADER}",
     "excel": f"Otherwise check read.header_row and read.sheet. {_IF_NO_HEADER}",
-    "json": "Records that are wrapped in an object load as one JSON column, for SQL to unnest.",
+    "json": "If its records are wrapped in an object, set read.records to their path.",
     "parquet": "Otherwise narrow the pattern that matched this file.",
     "avro": "Otherwise narrow the pattern that matched this file.",
     "xml": "Otherwise check read.records.",
@@ -47,6 +48,7 @@ class Binding:
 
     headers: dict[str, str] = field(default_factory=dict)
     ignored: dict[str, None] = field(default_factory=dict)
+    dropped: set[str] = field(default_factory=set)
 
 
 class Columns:
@@ -65,18 +67,20 @@ class Columns:
         self._held = {f.name.lower(): f for f in table_fields if not f.name.startswith("_")}
         declared = settings.columns
         for name, column in declared.items():
-            if name in self._held and (held := self._held[name].type) != column.type:
+            if (
+                name in self._held
+                and not column.drop
+                and (held := self._held[name].type) != column.type
+            ):
                 raise BadInput(
                     f"Column {name} is declared {column.type}, and the table has {held}. Headrace "
                     "never changes a column's type: declare the table's, or alter the table."
                 )
         self._policy = settings.new_columns or ("ignore" if declared else "add")
         self.read_from_file = [name for name, column in declared.items() if column.value is None]
-        self._expected = dict.fromkeys(
-            self.read_from_file or (name for name in self._held if name not in declared)
-        )
-        # Declaring only the columns that have a `value` says nothing about the file's own.
-        if not self.read_from_file and not settings.new_columns:
+        undeclared = [name for name in self._held if name not in declared]
+        self._expected = dict.fromkeys([*self.read_from_file, *undeclared * settings.is_open])
+        if settings.is_open and not settings.new_columns:
             self._policy = "add"
         self.keys = [key.lower() for key in keys if not key.startswith("_")]
         self.required = {
@@ -86,7 +90,9 @@ class Columns:
         }
         # The table's columns that declare a precision or a length.
         self.limited = {n: f for n, f in self._held.items() if f.precision or f.max_length}
+        self.limited = {n: f for n, f in self.limited.items() if n not in settings.private_columns}
         aliases = [(alias, name) for name, column in declared.items() for alias in column.aliases]
+        aliases += [(c.renamed_from, name) for name, c in declared.items() if c.renamed_from]
         self._exact = {alias.strip().casefold(): name for alias, name in aliases}
         loose = {(column_name(alias), name) for alias, name in aliases}
         meanings = Counter(alias for alias, _ in loose)
@@ -105,6 +111,7 @@ class Columns:
             is_known=lambda header: self._name(header) in expected,
             known=len(expected),
             type_of=lambda header: self._settled_type(self._name(header)),
+            holds_json=lambda header: self.type_of(self._name(header)) == "JSON",
         )
 
     def _settled_type(self, name: str) -> str | None:
@@ -144,15 +151,21 @@ class Columns:
                 continue
             column = self.settings.columns.get(name)
             is_new = name not in self._expected and self._expected and self._policy != "add"
+            if column and column.drop:
+                binding.dropped.add(name)
+                continue
             if is_new or (column and column.value is not None):
                 binding.ignored[name] = None
                 continue
             other = binding.headers.setdefault(name, header)
             if name in positions or other.strip().casefold() != header.strip().casefold():
+                both = unless_private(f"{other!r} and {header!r}")
                 raise BadInput(
-                    f"{file}: the headers {other!r} and {header!r} both become the column {name}. "
+                    f"{file}: the headers {both} both become "
+                    f"the column {unless_private(name)}. "
                     "Rename one, or declare a column that has it among its `aliases`. "
-                    f"With read.repeated_headers: number, the second becomes {name}_2."
+                    f"With read.repeated_headers: number, the second becomes "
+                    f"{unless_private(name)}_2."
                 )
             positions[name] = str(position)
             if name not in self.found:
@@ -168,8 +181,8 @@ class Columns:
             )
         if len(name) > MAX_NAME_LENGTH:
             raise BadInput(
-                f"{file}: the header {name[:60]}... is over {MAX_NAME_LENGTH} characters long. "
-                "Shorten it, or check read.delimiter and read.header_row."
+                f"{file}: the header {unless_private(name[:60])}... is over {MAX_NAME_LENGTH} "
+                "characters long. Shorten it, or check read.delimiter and read.header_row."
             )
         self.found[name] = None if held or name in self.settings.columns else Guess()
         check_width(file, len(self.found))
@@ -178,10 +191,13 @@ class Columns:
         """Refuse a file whose columns will not do, or else give notes about them."""
         declared, notes = self.settings.columns, []
         headers = ", ".join([*binding.headers, *binding.ignored])
-        if headers and self._expected and not binding.headers.keys() & self._expected.keys():
+        present = binding.headers.keys() | binding.dropped
+        self._refuse_unmarked(file, present, form)
+        if headers and self._expected and not present & self._expected.keys():
             raise BadInput(
                 f"{file} has none of the columns {', '.join(self._expected):.300}. It has "
-                f"{headers:.300}. If those are meant, give `aliases`. {_IF_NO_COLUMNS[form]}"
+                f"{unless_private(headers):.300}. If those are meant, give `aliases`. "
+                f"{_IF_NO_COLUMNS[form]}"
             )
         if new := [name for name in binding.ignored if name not in declared]:
             found = f"{file} has new columns: {', '.join(new):.1000}."
@@ -190,7 +206,7 @@ class Columns:
             notes.append(f"{found} They were ignored; `new_columns: add` would load them.")
         if shadowed := [name for name in binding.ignored if name in declared]:
             notes.append(f"{file} has {', '.join(shadowed)}, and the declared `value` was taken.")
-        lacking = [name for name in self._expected if name not in binding.headers]
+        lacking = [name for name in self._expected if name not in present]
         needed = [name for name in sorted(self.required) if name not in binding.headers]
         needed = [n for n in needed if n not in declared or declared[n].value is None]
         if headers and form not in ("json", "xml") and needed:
@@ -202,6 +218,19 @@ class Columns:
         if headers and lacking and self.read_from_file:
             notes.append(f"{file} lacks the columns {', '.join(lacking):.1000}.")
         return notes
+
+    def _refuse_unmarked(self, file: str, present: set[str], form: str) -> None:
+        """Under another header, a private column would be added in the clear."""
+        lacking = [name for name in self.settings.private_columns if name not in present]
+        # A record may well leave a key out, so there it takes a column that the table lacks.
+        is_keyed = form in ("json", "xml")
+        has_new = present - self._expected.keys() and (self._held or not is_keyed)
+        if lacking and has_new:
+            raise BadInput(
+                f"{file} lacks the private column {lacking[0]}, and has new columns, one of which "
+                "may be that one. If so, add its header to the column's `aliases`. If not, declare "
+                "the new columns."
+            )
 
     def text_by_default(self) -> dict[str, str]:
         return {
@@ -231,7 +260,8 @@ class Columns:
         fields = [
             Field(name=name, type=column.type, description=column.description)
             for name, column in declared.items()
-            if name in filled or name not in self._held or column.value is not None
+            if (name in filled or name not in self._held or column.value is not None)
+            and not column.drop
         ]
         others = (name for name in filled if name not in declared)
         return [*fields, *(Field(name=name, type=self.type_of(name)) for name in others)]

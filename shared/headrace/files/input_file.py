@@ -9,6 +9,9 @@ from msgspec import structs
 
 from headrace.ports.objects import ObjectInfo
 
+# By column and family of types: which of two conventions it has.
+type Choices = dict[str, dict[str, int]]
+
 
 @dataclass(frozen=True)
 class InputFile:
@@ -20,6 +23,8 @@ class InputFile:
     values: Mapping[str, Callable[[], str]] = field(default_factory=dict)
     # Its path, if it is in an archive.
     member: str | None = None
+    # In a fix: the conventions that the file which it corrects has shown, by member.
+    choices: Mapping[str, Choices] = field(default_factory=dict)
 
     def of_member(self, path: str, size: int) -> Self:
         """Named ARCHIVE/PATH, so that every message about it says where to look."""

@@ -11,7 +11,7 @@ _NIL = re.compile(r"(\{http://www\.w3\.org/2001/XMLSchema-instance\}|[\w.-]+:)ni
 
 
 def value_of(element: Element, lists: Collection[str]) -> Any:
-    attributes = element.items()
+    attributes = list(element.items())
     if attributes:
         if any(text in ("true", "1") and _NIL.fullmatch(name) for name, text in attributes):
             return None

@@ -25,6 +25,11 @@ SOURCE_SHEET = Field(
 SOURCE_MEMBER = Field(
     name="_source_member", type="STRING", description="The row's file in the archive"
 )
+# A table has them once it has been given a fix.
+FIX_URI, FIX_LINE = FIX_LINEAGE = (
+    Field(name="_fix_uri", type="STRING", description="The fix that the row came from, if any"),
+    Field(name="_fix_line", type="INT64", description="The line on which it starts in that fix"),
+)
 
 
 def arrival_order(columns: Collection[str]) -> tuple[str, ...]:

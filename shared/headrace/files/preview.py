@@ -28,6 +28,8 @@ _FORMATS = {
     "xml": "XML",
     "fixed": "fixed width",
 }
+# A preview needs no secret, so it has no hash to show.
+HASHED = "(hashed)"
 _YAML_WORDS = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
 
 
@@ -78,6 +80,8 @@ def preview(
     fields = [field for field in staging.fields if field not in (*PROVENANCE, SOURCE_MEMBER)]
     rows = [row for name in staging.parts for row in heads[int(name)].to_dicts()][:limit]
     rows = [{field.name: _as_queried(row[field.name], field) for field in fields} for row in rows]
+    hashed = {name: HASHED for name, column in columns.items() if column.hash}
+    rows = [row | {name: text for name, text in hashed.items() if row.get(name)} for row in rows]
     return Preview(
         form=staging.forms[source.version],
         fields=fields,

@@ -9,13 +9,14 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from headrace.files.private import unless_private
 from headrace.manifest.plan import Record
 from headrace.ports.objects import ObjectInfo
 
 _SHOWN_CHARACTERS = 200
 _ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!")
 _BINARY = ("parquet", "avro")
-_FOOTER = "Footer: keep this row"
+FOOTER = "Footer: keep this row"
 
 
 def at_line(line: int) -> str:
@@ -36,14 +37,16 @@ class Fault(NamedTuple):
         where = f"{self.member} {at_line(self.line)}" if self.member else at_line(self.line)
         if self.column:
             return f"{where}, column {self.column}: {self.reason}"
-        return f"{where}: {self.reason} It reads {shown(self.value or '')}."
+        reads = "" if self.value is None else f" It reads {shown(self.value)}."
+        return f"{where}: {self.reason}{reads}"
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in self._asdict().items() if value or key != "member"}
 
 
 def shown(value: str) -> str:
-    return f'"{value[:_SHOWN_CHARACTERS]}{"..." if len(value) > _SHOWN_CHARACTERS else ""}"'
+    more = "..." if len(value) > _SHOWN_CHARACTERS else ""
+    return unless_private(f'"{value[:_SHOWN_CHARACTERS]}{more}"')
 
 
 class Form(Record, frozen=True, kw_only=True):
@@ -66,6 +69,8 @@ class Form(Record, frozen=True, kw_only=True):
     heading: str = ""
     # For XML, the end tags of what `heading` opens.
     ending: str = ""
+    # Neither its heading nor its rejected rows are stored. `rejects` reads them from the file.
+    is_private: bool = False
 
 
 class RejectedRow(Record, frozen=True, kw_only=True):
@@ -90,11 +95,11 @@ class Rejects(Record, frozen=True, kw_only=True):
 def fixable_file(form: Form, originals: Sequence[str]) -> bytes:
     """A file of these rows alone. Parquet and Avro cannot be edited, and come as JSON Lines."""
     if form.format == "excel":
-        footer = [json.dumps([[_FOOTER, "TEXT"]])] * form.footer_rows
+        footer = [json.dumps([[FOOTER, "TEXT"]])] * form.footer_rows
         data = _workbook(form, [*originals, *footer])
     else:
         heading = form.heading if form.heading.endswith(("\n", "\r")) else f"{form.heading}\n"
-        rows = [*originals, *[_FOOTER] * form.footer_rows]
+        rows = [*originals, *[FOOTER] * form.footer_rows]
         text = (heading if form.heading else "") + "".join(f"{row}\n" for row in rows)
         text += form.ending
         data = text.encode(form.encoding)

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
@@ -17,6 +18,7 @@ from headrace.manifest.patterns import compile_pattern
 from headrace.manifest.templates import is_template
 from headrace.spec.base import Mistake, Model, TimeZone, suggest
 from headrace.spec.fields import Template
+from headrace.spec.secrets import Secret
 
 _SYNONYMS = {
     "INTEGER": "INT64",
@@ -134,10 +136,13 @@ _Format = Annotated[str, AfterValidator(_format)]
 
 
 class Column(Model):
-    type: ColumnType
+    type: ColumnType = "STRING"
+    """It may be left out with `drop` or `hash`."""
     description: Annotated[str, AfterValidator(_description)] | None = None
     aliases: _Texts = []
     """Other headers that mean this column."""
+    renamed_from: Annotated[_Text, AfterValidator(column_name), Field(min_length=1)] | None = None
+    """Its former name. The table's column is renamed, and files may have either header."""
     formats: Annotated[
         list[_Format], BeforeValidator(_listed, json_schema_input_type=list[str] | str)
     ] = []
@@ -154,6 +159,30 @@ class Column(Model):
     """What may stand before or after its numbers, such as $, % or kg. 12% is loaded as 12."""
     excess_digits: ExcessDigits = "refuse"
     """What becomes of digits past the column's scale, or past the microseconds of a time."""
+    drop: bool = False
+    """Leave it out. Its values reach no table, record or log."""
+    hash: Secret | None = None
+    """Store the HMAC-SHA256 of its text under this key, and the text itself nowhere."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_a_type(cls, data: Any) -> Any:
+        if isinstance(data, dict) and not any(map(data.get, ("type", "drop", "hash"))):
+            unknown = data.keys() - cls.model_fields.keys()
+            if not unknown:
+                raise ValueError("`type` is required, such as STRING, INT64 or DATE.")
+        return data
+
+    @model_validator(mode="after")
+    def _private_columns_are_text(self) -> Self:
+        unused = self.model_fields_set - {"type", "drop", "aliases", "description"}
+        if self.drop and unused:
+            raise Mistake("it has no effect on a column that is dropped.", min(unused))
+        if self.hash and self.type != "STRING":
+            raise Mistake("a hash is text. Leave `type` out, or make it STRING.", "type")
+        if self.hash and self.value is not None:
+            raise Mistake("a `value` is in the run's record, so it cannot be private.", "hash")
+        return self
 
     def literal(self, text: str, timezone: str = "UTC") -> Any:
         """A value that is written in the settings. Raises Unfit."""
@@ -213,6 +242,11 @@ def _column_names(columns: dict[str, Column]) -> dict[str, Column]:
         for alias in column.aliases:
             if (owner := owners.setdefault(alias.strip().casefold(), name)) != name:
                 raise Mistake(f'"{alias}" is also an alias of {owner}.', written, "aliases")
+    formers = Counter(column.renamed_from for column in named.values())
+    for written, column in columns.items():
+        if (former := column.renamed_from) and (former in named or formers[former] > 1):
+            message = f"{former} is still a column, or the former name of two. Keep one of them."
+            raise Mistake(message, written, "renamed_from")
     return named
 
 
@@ -297,6 +331,8 @@ class ReadSettings(Model):
     """A glob for the files to read in a zip archive. Default: its only data file."""
     records: Annotated[_Text, Field(min_length=1)] | None = None
     """The dotted path of the records in a JSON or XML document, such as data.items."""
+    lists: _Texts = []
+    """In XML: the elements that are a list in a JSON column, even where there is only one."""
     widths: Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)] | None = None
     """Of fixed-width text: how many characters each field takes."""
     decimal: Literal[".", ","] | None = None
@@ -353,18 +389,27 @@ class FileSettings(Model):
 
     @model_validator(mode="after")
     def _summed_columns_are_read(self) -> Self:
-        is_closed = self.new_columns != "add" and any(
-            c.value is None for c in self.columns.values()
-        )
+        is_closed = self.new_columns != "add" and not self.is_open
         for name in self.read.trailer.sums if self.read.trailer else ():
             column, place = self.columns.get(name), ("read", "trailer", "sums")
             if not column and is_closed:
                 raise Mistake(
                     f'"{name}" is not in `columns`. {suggest(name, self.columns)}', *place
                 )
+            if name in self.private_columns:
+                raise Mistake(f"{name} is private, and a message would show its sum.", *place)
             if column and (column.value is not None or column.type not in (*NUMBERS, "STRING")):
                 raise Mistake(f"{name} is not a column of numbers from the file.", *place)
         return self
+
+    @property
+    def private_columns(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.drop or column.hash]
+
+    @property
+    def is_open(self) -> bool:
+        """Declaring only private columns, or ones with a `value`, says nothing about the others."""
+        return all(c.value is not None or c.drop or c.hash for c in self.columns.values())
 
     def formats(self, name: str) -> tuple[str, ...]:
         column = self.columns.get(name)

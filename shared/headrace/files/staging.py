@@ -6,14 +6,19 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import polars as pl
+from msgspec import structs
 
 from headrace.core.errors import BadInput
 from headrace.files.columns import Columns
-from headrace.files.input_file import InputFile
+from headrace.files.conversion import Convention
+from headrace.files.input_file import Choices, InputFile
 from headrace.files.names import PROVENANCE, RUN_ID, SOURCE_MEMBER, SOURCE_URI, UPLOADED_AT
+from headrace.files.private import hiding, is_hiding
 from headrace.files.readers import fetched_ahead, open_sheet
 from headrace.files.readers.archives import files_in
 from headrace.files.readers.base import BLOCK_BYTES, Block, Request, Sheet
@@ -23,6 +28,7 @@ from headrace.files.typed import Conventions, TypedFile
 from headrace.files.values.bulk import DTYPES
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field
+from headrace.spec.secrets import Secret
 
 # Of a file that has failed, no more rejected rows are kept than this.
 KEPT_OF_FAILED = 1000
@@ -51,6 +57,10 @@ class Staging:
     forms: dict[ObjectInfo, Form] = field(default_factory=dict)
     # The columns that each file with good rows has.
     filled: dict[ObjectInfo, set[str]] = field(default_factory=dict)
+    # The uploads that have good rows.
+    with_rows: set[ObjectInfo] = field(default_factory=set)
+    # Of the last upload, by member.
+    choices: dict[str, Choices] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,7 @@ def to_parquet(
     sets_aside: bool = False,
     is_embedded: bool = False,
     excerpts: Mapping[ObjectInfo, Excerpt] | None = None,
+    reveal: Callable[[Secret], str] = lambda _: "",
 ) -> Staging:
     """Hand `keep` each part, and `quarantine` the rejected rows. Both return a name.
 
@@ -91,10 +102,11 @@ def to_parquet(
     A bad file raises Refused; with `sets_aside`, only if no file is good.
     """
     columns = Columns(settings, table_fields, keys, wanted, is_embedded=is_embedded)
-    memory = _Memory(columns, excerpts or {})
+    hash_keys = {name: reveal(c.hash).encode() for name, c in settings.columns.items() if c.hash}
+    memory = _Memory(columns, excerpts or {}, hash_keys)
     memory.conventions.update({file: each.conventions for file, each in memory.excerpts.items()})
     while True:
-        with ThreadPoolExecutor(2) as pool:
+        with hiding(bool(settings.private_columns)), ThreadPoolExecutor(2) as pool:
             attempt = _Pass(memory, Parts(keep, pool, run_id), quarantine, pool)
             if staging := attempt.run(sources, sets_aside):
                 return staging
@@ -106,6 +118,7 @@ class _Memory:
 
     columns: Columns
     excerpts: Mapping[ObjectInfo, Excerpt]
+    hash_keys: Mapping[str, bytes]
     conventions: defaultdict[ObjectInfo, Conventions] = field(
         default_factory=lambda: defaultdict(dict)
     )
@@ -198,12 +211,9 @@ class Parts:
             pl.int_range(files.height).repeat_by(files["rows"]).explode()
         ).to_series()
         rows = rows.hstack(files.drop("rows")[positions])
-        present, part = set(rows.columns), io.BytesIO()
-        rows.select(
-            _staged(field, field.name in present) for field in (*fields, *PROVENANCE)
-        ).write_parquet(part, compression="snappy", statistics=False)
-        part.seek(0)
-        return self._keep(part)
+        present = set(rows.columns)
+        columns = (as_staged(field, field.name in present) for field in (*fields, *PROVENANCE))
+        return self._keep(write_part(rows.select(columns)))
 
 
 class _Pass:
@@ -277,6 +287,7 @@ class _Pass:
         self._result.rows += tally.read - tally.elsewhere - tally.rejected
         self._result.rejected += tally.rejected
         self._result.filled |= tally.filled
+        self._result.with_rows.update([version] if tally.filled else [])
         return True
 
     def _read(self, source: InputFile, tally: _Tally) -> None:
@@ -285,10 +296,23 @@ class _Pass:
         request, excerpt = self._columns.request(version.name), self._memory.excerpts.get(version)
         with open_sheet(source, request) as whole:
             sheet = replace(whole, blocks=excerpt.blocks(whole, request)) if excerpt else whole
+            if is_hiding():
+                form = structs.replace(sheet.form, heading="", is_private=True)
+                sheet = replace(sheet, form=form)
             if excerpt:
                 tally.read = tally.elsewhere = excerpt.other_rows
             conventions = self._memory.conventions[version]
-            file = TypedFile(source, sheet, self._columns, conventions, has_lines=not excerpt)
+            given = source.choices.get(source.member or "") or source.choices.get("", {})
+            for column, choices in given.items():
+                conventions.setdefault(column, {k: Convention(c) for k, c in choices.items()})
+            file = TypedFile(
+                source,
+                sheet,
+                self._columns,
+                conventions,
+                has_lines=not excerpt,
+                hash_keys=self._memory.hash_keys,
+            )
             is_large = version.size > BLOCK_BYTES or (sheet.form.is_packed and not source.member)
             with closing(self._ahead(sheet.blocks, is_large)) as blocks:
                 for block in blocks:
@@ -303,6 +327,10 @@ class _Pass:
                         self._parts.add(tally.version, rows, self._memory.fields)
         self._result.notes += file.review()
         self._result.forms.setdefault(tally.version, sheet.form)
+        self._result.choices[source.member or ""] = {
+            column: {kind: c.choice for kind, c in each.items() if c.choice is not None}
+            for column, each in conventions.items()
+        }
         tally.is_misread |= file.is_misread
         if tally.read - tally.rejected > good_before:
             tally.filled[version] = {*file.binding.headers, *source.values}
@@ -311,13 +339,9 @@ class _Pass:
         name, settings = tally.version.name, self._settings
         # What was rejected under a wrong guess may be good, so the next pass judges.
         if not tally.is_misread and not settings.tolerates(tally.rejected, tally.read):
-            lines = [f"{name}{'/' if fault.member else ' '}{fault}" for fault in tally.faults]
-            raise BadInput(
-                "\n".join(lines) + f"\n{tally.rejected:,} of its {tally.read:,} rows "
-                f"{'is' if tally.rejected == 1 else 'are'} bad, and max_rejected is "
-                f"{settings.max_rejected}. Fix the file and upload it again."
-                + self._columns.drift(tally.faults)
-            )
+            verdict = too_many(name, tally.faults, tally.rejected, tally.read, settings)
+            drift = self._columns.drift(tally.faults)
+            raise BadInput(f"{verdict} Fix the file and upload it again.{drift}")
 
     def _has_failed(self, tally: _Tally) -> bool:
         """A share can only be judged at the end."""
@@ -329,16 +353,20 @@ class _Pass:
         if not is_large:
             yield from blocks
             return
-        coming = self._pool.submit(next, blocks, None)
+        # In this context, which says whether the reader's messages may quote the file.
+        fetch = partial(copy_context().run, next, blocks, None)
+        coming = self._pool.submit(fetch)
         try:
             while (block := coming.result()) is not None:
-                coming = self._pool.submit(next, blocks, None)
+                coming = self._pool.submit(fetch)
                 yield block
         finally:
             # The file must not be closed under its reader.
             coming.exception()
 
     def _reject(self, file: TypedFile, block: Block, faults: list[Fault], tally: _Tally) -> None:
+        if is_private := is_hiding():
+            faults = [fault._replace(value=None) for fault in faults]
         room = max(KEPT_OF_FAILED - tally.rejected, 0)
         tally.rejected += len({fault.line for fault in faults})
         tally.faults += [
@@ -351,7 +379,7 @@ class _Pass:
             RejectedRow(
                 line=line if file.has_lines else 0,
                 faults=[(fault.column, fault.value, fault.reason) for fault in its_faults],
-                original=block.original(line),
+                original="" if is_private else block.original(line),
                 member=file.source.member,
             )
             for line, its_faults in itertools.islice(by_line, None if is_wanted else room)
@@ -374,6 +402,24 @@ class _Pass:
         self._rejects, self._rejects_size = [], 0
 
 
+def too_many(
+    name: str, faults: Sequence[Fault], rejected: int, read: int, settings: FileSettings
+) -> str:
+    shown = faults[:_FAULTS_IN_MESSAGE]
+    lines = "".join(f"{name}{'/' if fault.member else ' '}{fault}\n" for fault in shown)
+    return (
+        f"{lines}{rejected:,} of its {read:,} rows {'is' if rejected == 1 else 'are'} bad, "
+        f"and max_rejected is {settings.max_rejected}."
+    )
+
+
+def write_part(rows: pl.DataFrame) -> io.BytesIO:
+    part = io.BytesIO()
+    rows.write_parquet(part, compression="snappy", statistics=False)
+    part.seek(0)
+    return part
+
+
 def notes_on_text(reasons: dict[str, str]) -> list[str]:
     alike = defaultdict(list)
     for name, why in reasons.items():
@@ -381,7 +427,7 @@ def notes_on_text(reasons: dict[str, str]) -> list[str]:
     return [f"{', '.join(names):.1000} became STRING {why}" for why, names in alike.items()]
 
 
-def _staged(field: Field, is_present: bool) -> pl.Expr:
+def as_staged(field: Field, is_present: bool) -> pl.Expr:
     column = (
         pl.col(field.name) if is_present else pl.lit(None, DTYPES[field.type]).alias(field.name)
     )

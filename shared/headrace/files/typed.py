@@ -1,5 +1,6 @@
 """One reading of one file: typed rows, and the faults of those that cannot be loaded."""
 
+from collections.abc import Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,7 @@ from headrace.files.columns import Binding, Columns, Guess
 from headrace.files.conversion import Cells, Convention, Entry, Family, Unfits, family, refutes
 from headrace.files.input_file import InputFile
 from headrace.files.names import SOURCE_LINE
+from headrace.files.private import keyed_hash
 from headrace.files.readers.base import Block, Sheet
 from headrace.files.rejects import Fault, at_line, shown
 from headrace.files.rules import beyond_embedded, breaches, excesses
@@ -38,6 +40,8 @@ class TypedFile:
     binding: Binding = field(default_factory=Binding)
     # Otherwise the blocks' lines only tell their rows apart.
     has_lines: bool = True
+    # By column.
+    hash_keys: Mapping[str, bytes] = field(default_factory=dict)
     totals: ControlTotals = field(default_factory=ControlTotals)
 
     def convert(self, block: Block) -> tuple[pl.DataFrame, list[Fault]]:
@@ -78,6 +82,8 @@ class TypedFile:
             values[column] = self._constant(column, text, cells.height)
             texts[column] = pl.repeat(text, cells.height, dtype=pl.String, eager=True)
         faults += self._breaches(values, texts, lines, faults)
+        for column in values.keys() & self.hash_keys.keys():
+            values[column] = _hashed(values[column], self.hash_keys[column])
         typed = pl.DataFrame({**values, SOURCE_LINE: lines})
         if faults:
             typed = typed.filter(~lines.is_in(list({fault.line for fault in faults})))
@@ -257,6 +263,12 @@ class TypedFile:
                     )
                     faults += [Fault(n, name, text, f"{shown(text)} {how}") for n, text in broken]
         return faults
+
+
+def _hashed(texts: pl.Series, key: bytes) -> pl.Series:
+    distinct = texts.drop_nulls().unique()
+    hashes = pl.Series([keyed_hash(key, text) for text in distinct.to_list()], dtype=pl.String)
+    return texts.replace(distinct, hashes)
 
 
 def _converted(

@@ -3,13 +3,16 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from headrace.core.errors import UsageError
-from headrace.manifest.plan import Param, ParamType
+from headrace.manifest.plan import Param, ParamType, find_all
 
 _EXPECTED = {
     "string": "text",
@@ -120,3 +123,27 @@ def resolve(declared: Mapping[str, Param], given: Mapping[str, object]) -> dict[
     if problems:
         raise UsageError(" ".join(problems))
     return values
+
+
+def of_message(declared: Mapping[str, Param], body: bytes) -> dict[str, Any]:
+    decoder = msgspec.json.Decoder(dict[str, Any], float_hook=json_number)
+    try:
+        given = decoder.decode(body) if body and declared else {}
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise UsageError(f"Its body must be a JSON object of parameters: {error}.") from None
+    for name, param in declared.items():
+        if param.required and given.get(name) is None and (path := _nested(given, name)):
+            raise UsageError(
+                f"Parameter {name} is required, and the body has it only as {path:.200}. Only a "
+                "body's top-level fields become parameters, so have the publisher send it there."
+            )
+    # A topic has other readers, so its messages may say more than a pipeline asks.
+    return resolve(declared, {name: given[name] for name in declared if name in given})
+
+
+def _nested(body: dict[str, Any], name: str) -> str | None:
+    """The path of a field below the top that is meant: order.id, for `id` or for `order_id`."""
+    paths = (list(map(str, at)) for at, _ in find_all(object, body) if len(at) > 1)
+    with suppress(RecursionError):
+        return next((".".join(p) for p in paths if name in (p[-1], "_".join(p[-2:]))), None)
+    return None

@@ -7,6 +7,9 @@ from datetime import UTC, datetime
 
 from headrace.core.ids import digest
 
+# In a user's bucket: where Headrace keeps files, which trigger nothing.
+OWN_FOLDER = ".headrace"
+
 _WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\{[^{}]*\})")
 _EXTENSION = re.compile(r"(\.[A-Za-z0-9]+)+$")
 # Code points that Unicode reserves for a program's own use, so that no name has them.
@@ -98,6 +101,7 @@ def is_scaffolding(name: str) -> bool:
         or base.endswith(("_$folder$", ".gstmp", ".crdownload", ".filepart"))
         or base == "_SUCCESS"
         or "_temporary" in folders
+        or folders[:1] == [OWN_FOLDER]
         or any(folder.startswith(".spark-staging") for folder in folders)
         or "gcloud/tmp/parallel_composite_uploads/" in name
         or "gsutil/tmp/parallel_composite_uploads/" in name

@@ -43,6 +43,8 @@ class Requirements(Record, frozen=True, kw_only=True):
     # As `BUCKET/NAME` with a logical bucket; the name may be a pattern or a template.
     reads_objects: frozenset[str] = frozenset()
     writes_objects: frozenset[str] = frozenset()
+    # Where loads put or delete files without triggering anything. "" is the trigger's bucket.
+    archives: frozenset[str] = frozenset()
     topics: frozenset[str] = frozenset()
     # Project files that outside jobs read, so the deployment has to upload them.
     uploads: frozenset[str] = frozenset()

@@ -1,6 +1,7 @@
 """The bases of the two things that the spec leaves open: kinds of step, and of connection."""
 
 from collections.abc import Collection, Iterable, Mapping
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -8,11 +9,21 @@ from headrace.manifest.plan import Plan, Requirements
 from headrace.spec.base import Mistake, Model
 
 
+class Repeat(Enum):
+    # Its new result takes the place of the old one.
+    REPLACES = auto()
+    # It sends or starts something outside once more.
+    ACTS_AGAIN = auto()
+    # It may write its rows a second time.
+    MAY_DOUBLE = auto()
+
+
 class StepSettings(Model):
     default_timeout: ClassVar[float] = 6 * 3600
     # The settings in which people are apt to type a credential, and the one that is meant for it.
     credential_settings: ClassVar[tuple[str, ...]] = ()
     secrets_setting: ClassVar[str] = ""
+    repeat: ClassVar[Repeat] = Repeat.REPLACES
 
     def requirements(self, files: Mapping[str, str]) -> Requirements:
         """What the step needs, given the text of the project files that it embeds."""
@@ -21,6 +32,10 @@ class StepSettings(Model):
     def warnings(self, root: Path, variables: Mapping[str, Any]) -> Iterable[Mistake]:
         """What is allowed, and probably not meant."""
         return ()
+
+    def on_repeat(self, files: Mapping[str, str]) -> Repeat:
+        """What running it again does, once it has succeeded."""
+        return self.repeat
 
     @classmethod
     def own_names(cls, settings: Mapping[str, Any]) -> Mapping[str, Collection[str] | None]:

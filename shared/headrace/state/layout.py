@@ -36,6 +36,11 @@ BACKFILLS = "backfills/{pipeline}/"  # a series for each set of parameters
 LOCKS = "locks/{table}"  # a series: the job that has the table, and the table's marks
 APPENDS = "loaded/{table}/{fingerprint}/"  # the runs that may have appended a file
 
+# Corrections. None of them expires.
+LEDGER = "ledger/{table}/"  # NUMBER.FILE.RUN: the uploads of each write to a table
+CORRECTIONS = "corrections/{pipeline}/"  # those of the ledger's entries that a fix or an undo made
+FIXES = "fixes/{run}/{name}"  # the file of a fix
+
 # Uploads.
 WINDOWS = "windows/"  # PIPELINE/SPAN/, with the window's files and its series of batches
 MARKERS = "markers/{pipeline}/{folder}"  # the folder's owner and its series of batches

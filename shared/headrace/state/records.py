@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from headrace.manifest.plan import Plan, Record
 from headrace.ports.objects import ObjectInfo
 from headrace.state.store import Versioned
+from headrace.state.uploads import Correction
 
 
 class Status(StrEnum):
@@ -31,6 +32,8 @@ class SourceFile(Record, frozen=True, kw_only=True):
     version: ObjectInfo
     # The parts of the name that the pattern captured.
     match: dict[str, str] = {}
+    # If a step produced it: the upload that triggered the run, whose time `version` then has.
+    origin: ObjectInfo | None = None
 
 
 class Run(Versioned, frozen=True, kw_only=True):
@@ -60,6 +63,9 @@ class Run(Versioned, frozen=True, kw_only=True):
     request: str | None = None
     # Why its event cannot be acted on. The run exists to fail with this.
     refusal: str | None = None
+    # The body of a message that was refused, for `retry` to read again.
+    body: bytes | None = None
+    correction: Correction | None = None
     # The orchestrator that releases its steps, if Headrace does not begin them by itself.
     held_by: str | None = None
     # Tells this run from an expired one with the same id, whose jobs and tasks are remembered.
@@ -122,6 +128,8 @@ class Item(Record, frozen=True, kw_only=True):
     # Attempts that counted against `retries`, and attempts that did not.
     failures: int = 0
     losses: int = 0
+    # How often `retry --from` has queued it again after it had succeeded.
+    repeats: int = 0
     # How many in a row, which sets the backoff.
     transient_failures: int = field(default=0, name="setbacks")
     started: datetime | None = None
@@ -181,6 +189,8 @@ class State(Struct, kw_only=True, omit_defaults=True, dict=True):
     taken_over: bool = False
     # The plan that `retry` put in place of the run's own.
     plan: Stored | None = None
+    # The parameters that `retry` read from the body of a refused message.
+    params: dict[str, Any] | None = None
     fanouts: dict[str, Fanout] = {}
     items: dict[str, Item] = {}
 

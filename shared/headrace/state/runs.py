@@ -17,7 +17,14 @@ from headrace.manifest.plan import Plan, StepPlan
 from headrace.ports.services import Services
 from headrace.state import layout
 from headrace.state.records import Item, Run, State, Stored
-from headrace.state.store import FORMAT, LAYERED_FORMAT, Series, StateStore, Versioned
+from headrace.state.store import (
+    CORRECTING_FORMAT,
+    FORMAT,
+    LAYERED_FORMAT,
+    Series,
+    StateStore,
+    Versioned,
+)
 
 _INLINE_BYTES = 2048
 # What the checkpoints, or the reports, of all steps without `for_each` may add to a state.
@@ -74,6 +81,8 @@ class Journal:
         items = {key: item for layer in layers for key, item in layer.items.items()}
         self.state = replace(state, items=items)
         self.plan = self.unpack(state.plan, Plan) if state.plan else self.run.plan
+        if state.params is not None:
+            self.run = replace(self.run, params=state.params, refusal=None)
 
     def save(self) -> None:
         state = self.state
@@ -81,9 +90,10 @@ class Journal:
         state.writer = self.services.clock.token()
         state.updated = self.services.clock.now()
         below, items = self._next_layer()
+        needed = LAYERED_FORMAT if len(below) > 1 else FORMAT
         record = replace(
             state,
-            format=LAYERED_FORMAT if len(below) > 1 else FORMAT,
+            format=state.format if state.format == CORRECTING_FORMAT else needed,
             base=below[-1].number if below else None,
             items=items,
         )

@@ -17,7 +17,9 @@ FORMAT = 1
 INCARNATED_FORMAT = 2
 # Of a state whose base has a base. A worker that read only one would take done items for queued.
 LAYERED_FORMAT = 3
-_NEWEST_FORMAT = max(FORMAT, INCARNATED_FORMAT, LAYERED_FORMAT)
+# Of a fix, an undo, and a state in which a load runs again. An older worker would only add rows.
+CORRECTING_FORMAT = 4
+_NEWEST_FORMAT = CORRECTING_FORMAT
 
 # Retention deletes only records that are weeks old, so none that follows a number seen this lately.
 _MEMORY = timedelta(hours=1)

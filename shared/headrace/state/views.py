@@ -43,6 +43,8 @@ class RunView(Struct, kw_only=True):
     state: Status
     error: str | None
     trigger: str
+    # Of a fix, an undo or a restore: the run whose files it is about.
+    corrects: str | None
     created: datetime
     # When its first step began.
     started: datetime | None
@@ -66,6 +68,7 @@ def view(journal: Journal) -> RunView:
         state=state.status,
         error=state.error,
         trigger=run.trigger,
+        corrects=run.correction.of if run.correction else None,
         created=run.created,
         started=min((step.started for step in steps.values() if step.started), default=None),
         ended=state.updated if state.status.ended else None,

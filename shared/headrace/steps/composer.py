@@ -7,7 +7,7 @@ run's id is therefore kept across attempts, and changes only once that DAG run w
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, model_validator
@@ -20,7 +20,7 @@ from headrace.ports.airflow import Airflow, DagRun, Server, is_composer
 from headrace.ports.services import Services
 from headrace.spec.base import Mistake, named
 from headrace.spec.fields import Template, TemplatedValue, connection_of
-from headrace.spec.kinds import ConnectionSettings
+from headrace.spec.kinds import ConnectionSettings, Repeat
 from headrace.spec.secrets import Secret
 from headrace.steps.base import BaseStep
 
@@ -87,6 +87,8 @@ class AirflowConnection(ConnectionSettings):
 class Composer(BaseStep):
     """Trigger a DAG on Composer, or on any other Airflow."""
 
+    repeat: ClassVar[Repeat] = Repeat.ACTS_AGAIN
+
     connection: Annotated[str, connection_of("airflow")]
     dag: Annotated[Template, AfterValidator(_dag_id)]
     conf: dict[str, TemplatedValue] = {}
@@ -151,6 +153,7 @@ class Composer(BaseStep):
                 )
             context.note(f"The DAG {dag} is paused. Its run begins once it is unpaused.")
         stem = f"headrace__{context.run.unique_id}__{context.step.name}_{context.index}"
+        stem += f"_again_{context.repeats}" if context.repeats else ""
         for number in range(1, context.attempt if self.wait else 1):
             earlier = airflow.find(server, dag, f"{stem}_{number}")
             if earlier is None or earlier.state != "failed":

@@ -1,7 +1,7 @@
 """The `publish` step."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 from pydantic import Field
@@ -12,6 +12,7 @@ from headrace.manifest.plan import Requirements
 from headrace.ports.publisher import ID_ATTRIBUTE, Publisher
 from headrace.spec.base import TopicName, named
 from headrace.spec.fields import Template, TemplatedValue
+from headrace.spec.kinds import Repeat
 from headrace.steps.base import BaseStep
 
 # Pub/Sub takes 10 MB in a request, which over REST holds the data in base 64.
@@ -29,6 +30,8 @@ _AttributeName = Annotated[
 
 class Publish(BaseStep):
     """Publish a JSON message to a Pub/Sub topic."""
+
+    repeat: ClassVar[Repeat] = Repeat.ACTS_AGAIN
 
     topic: TopicName
     data: TemplatedValue = {}

@@ -2,8 +2,10 @@
 
 import ipaddress
 from abc import abstractmethod
+from typing import ClassVar
 
 from headrace.engine.step import Done, Outcome, StepContext, Wait
+from headrace.spec.kinds import Repeat
 from headrace.state import layout
 from headrace.state.once import Once
 from headrace.steps.base import BaseStep
@@ -22,6 +24,8 @@ def message_id(context: StepContext) -> str:
 
 
 class SendingStep(BaseStep):
+    repeat: ClassVar[Repeat] = Repeat.ACTS_AGAIN
+
     @abstractmethod
     def send(self, context: StepContext, once: Once) -> Outcome | None:
         """Get the message ready as `advance` would. Return None after offering it to `once`."""

@@ -14,6 +14,7 @@ from headrace.manifest.plan import Record, Requirements
 from headrace.ports.warehouse import Field, Job, TableRef
 from headrace.spec.base import Mistake
 from headrace.spec.fields import TableName
+from headrace.spec.kinds import Repeat
 from headrace.steps.base import BIGQUERY, BaseStep
 from headrace.steps.queries import UNNAMED, QuerySettings, code_only, split_functions
 from headrace.tables.jobs import halt, has_succeeded, staging_table, submit
@@ -28,6 +29,7 @@ _CREATED = re.compile(
     r"\s+`?((?:[a-z0-9-]+`?\.`?)?\w+`?\.`?[\w-]+)",
     re.IGNORECASE,
 )
+_ONE_QUERY = re.compile(r"[\s(]*(SELECT|WITH|ASSERT)\b[^;]*[;\s]*", re.IGNORECASE)
 
 
 class _Creating(Record, frozen=True, kw_only=True):
@@ -53,6 +55,12 @@ class Sql(QuerySettings, WriteSettings, BaseStep):
     def requirements(self, files: Mapping[str, str]) -> Requirements:
         # The compiler adds what a script writes, since reading that takes sqlglot.
         return BIGQUERY | Requirements(writes_tables=frozenset([self.table] if self.table else []))
+
+    def on_repeat(self, files: Mapping[str, str]) -> Repeat:
+        if self.table:
+            return Repeat.MAY_DOUBLE if self.mode == "append" else Repeat.REPLACES
+        only_reads = _ONE_QUERY.fullmatch(code_only(self.sql_text(files)))
+        return Repeat.REPLACES if only_reads else Repeat.MAY_DOUBLE
 
     def advance(self, context: StepContext) -> Outcome:
         if self.table is None:

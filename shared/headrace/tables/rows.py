@@ -6,10 +6,11 @@ from typing import Self
 
 from msgspec import structs
 
-from headrace.files.names import SOURCE_MEMBER
+from headrace.files.names import FIX_LINEAGE, SOURCE_MEMBER
 from headrace.manifest.plan import Record
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field, Query, TableRef
+from headrace.state.ledger import Entry
 
 DELETED_AT = Field(
     name="_deleted_at", type="TIMESTAMP", description="When the source was without it"
@@ -50,6 +51,24 @@ class Gap(Record, frozen=True, kw_only=True):
     files: tuple[ObjectInfo, ...]
 
 
+class Rewrite(Record, frozen=True, kw_only=True):
+    """What staged rows take the place of. Uploads are named as `upload_name` names them."""
+
+    # Those whose rows leave the table, and those of which every staged row counts.
+    withdrawn: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    # The lowest and the highest value that the withdrawn rows have in the partitioning column.
+    bounds: tuple[str, str] | None = None
+    # In replace: the mark of the files that now fill the table.
+    position: str | None = None
+    # In replace_partitions: those to replace, by their start. NULL is the empty text.
+    partitions: tuple[str, ...] = ()
+    # In a merge: the columns that no file has filled, whose values a key keeps.
+    kept_columns: tuple[str, ...] = ()
+    # Only the ledger changes, since newer files hide the changed ones.
+    is_idle: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileRows(Rows):
     """Rows of files in a staging table. Each names its upload, its line and its run."""
@@ -67,6 +86,9 @@ class FileRows(Rows):
     earlier_loads: Callable[[], list[str]] = list
     # Another step of this run loads the table too.
     has_sibling: bool = False
+    rewrite: Rewrite | None = None
+    # For the table's ledger. It is given the marks under the lock, and may raise Outdated.
+    entry: Callable[[Mapping[str, str]], Entry | None] = lambda _: None
 
     @property
     def marker_columns(self) -> list[str]:
@@ -74,13 +96,15 @@ class FileRows(Rows):
         return [self.delete_marker[0]] if self.delete_marker else []
 
     def beside(self, held: Sequence[Field]) -> Self:
-        """For a table with these columns: a plain file's row must not inherit another's member."""
-        name = SOURCE_MEMBER.name
-        if name in (f.name for f in self.fields) or name not in (f.name for f in held):
+        """For a table with these columns: a row must not inherit another's member or fix."""
+        wanted = {f.name for f in held} - {f.name for f in self.fields}
+        lacking = [f for f in (SOURCE_MEMBER, *FIX_LINEAGE) if f.name in wanted]
+        if not lacking:
             return self
-        sql = f"SELECT * FROM (SELECT *, CAST(NULL AS STRING) AS {name} FROM ({self.query.sql}))"
+        nulls = ", ".join(f"CAST(NULL AS {f.type}) AS {f.name}" for f in lacking)
+        sql = f"SELECT * FROM (SELECT *, {nulls} FROM ({self.query.sql}))"
         query = structs.replace(self.query, sql=sql)
-        return replace(self, fields=(*self.fields, SOURCE_MEMBER), query=query)
+        return replace(self, fields=(*self.fields, *lacking), query=query)
 
 
 @dataclass(frozen=True, kw_only=True)

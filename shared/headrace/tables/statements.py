@@ -44,6 +44,11 @@ def delete(table: TableRef, existing: Table | None, condition: str) -> str:
     return f"DELETE FROM {table.sql} WHERE {filtered(existing, condition)}"
 
 
+def delete_targets(table: TableRef, condition: str) -> str:
+    """The condition calls the table's rows `_target`, and has the filter that the table needs."""
+    return f"DELETE FROM {table.sql} AS _target WHERE {condition}"
+
+
 def merge(
     table: TableRef,
     columns: Sequence[str],
@@ -73,22 +78,21 @@ def merge(
 
 
 def transaction(*statements: str) -> str:
-    return ";\n".join(["BEGIN TRANSACTION", *statements, "COMMIT TRANSACTION"])
+    return ";\n".join(["BEGIN TRANSACTION", *filter(None, statements), "COMMIT TRANSACTION"])
 
 
-def counted(statement: str) -> str:
-    """The statement of a script whose rows are the script's `written`."""
-    return f"{statement};\nSET _written = @@row_count"
+def counted(statement: str, variable: str = "_written") -> str:
+    """The statement of a script whose rows are the script's `written`, or its `deleted`."""
+    return f"{statement};\nSET {variable} = @@row_count"
 
 
 def script(*statements: str, variables: Mapping[str, str] | None = None) -> str:
-    """Its result is one row: `written`, and `left_out` if it has such a variable."""
+    """Its result is one row: `written`, and the other counts for which it has a variable."""
     types = {"_written": "INT64", **(variables or {})}
     declarations = [f"DECLARE {name} {kind}" for name, kind in types.items()]
     # Variables alone, so that nothing is left to fail once the rows are committed.
-    results = ", ".join(
-        f"_{name} AS {name}" for name in ("written", "left_out") if f"_{name}" in types
-    )
+    counts = ("written", "deleted", "left_out", "is_superseded")
+    results = ", ".join(f"_{name} AS {name}" for name in counts if f"_{name}" in types)
     return ";\n".join([*declarations, *filter(None, statements), f"SELECT {results}"])
 
 

@@ -1,31 +1,20 @@
-"""Writing rows to a table exactly once, while no other writer does.
+"""Writing rows to a table exactly once, while no other writer does."""
 
-A lock belongs to a BigQuery job, not to a worker, and no lease runs out: it is free exactly when
-that job is terminal. Its record also carries the table's marks, such as the newest file that
-replaced it. They move only with a job that took effect, and only upwards.
-"""
-
-from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
 from headrace.core.errors import PermanentError
 from headrace.engine.step import StepContext, Wait
-from headrace.manifest.plan import Record
-from headrace.ports.services import Services
 from headrace.ports.warehouse import Job, Query, TableRef
-from headrace.state import layout
-from headrace.state.store import Numbered, Series
 from headrace.tables.jobs import first_row, halt, has_succeeded, submit
+from headrace.tables.lock import CORRECTED, LockState, TableLock
 from headrace.tables.modes import MODES
-from headrace.tables.modes.base import MAX_PARTITIONS, Mode
+from headrace.tables.modes.base import MAX_PARTITIONS, Mode, Write
+from headrace.tables.modes.withdrawal import Withdrawal
 from headrace.tables.rows import Counts, FileRows, Rows
 from headrace.tables.schema import WriteSettings, fit_table
-
-# How long a holder may take to submit its job before another writer spends the job's id.
-SUBMIT_GRACE = timedelta(seconds=60)
 
 
 class TableWriter:
@@ -74,17 +63,33 @@ class TableWriter:
         facts = self._survey(settings, rows)
         if facts is None or (seen := self._lock.look(self._job_id)) is None:
             return None
-        if any(seen.marks.get(name, "") > mark for name, mark in rows.marks.items()):
+        is_superseded = any(seen.marks.get(name, "") > mark for name, mark in rows.marks.items())
+        if is_superseded and not isinstance(rows, FileRows):
             return Counts(is_superseded=True)
-        if not self._lock.take(seen, self._job_id, rows.marks):
+        mode = self._mode(settings, rows)
+        if not self._take(seen, mode, is_superseded=is_superseded):
             return None
         # No query from here on: the lock is lost unless its job is submitted within SUBMIT_GRACE.
-        mode = self._mode(settings, rows)
-        is_empty = isinstance(rows, FileRows) and not rows.count
-        write = mode.write_no_rows() if is_empty else mode.write(facts)
-        fit_table(self._context, self._table, mode.existing, write.fields, settings.layout)
+        write = _write(mode, facts, is_superseded=is_superseded)
+        if write.fields:
+            fit_table(self._context, self._table, mode.existing, write.fields, settings.layout)
         self._context.report.sql = write.query.sql
         return self._warehouse.start_query(self._job_id, write.query)
+
+    def _take(self, seen: LockState, mode: Mode, *, is_superseded: bool) -> bool:
+        rows, new_marks, entry = mode.rows, {}, None
+        if isinstance(rows, FileRows) and (entry := rows.entry(seen.marks)):
+            is_idle = is_superseded or bool(rows.rewrite and rows.rewrite.is_idle)
+            entry = replace(
+                entry,
+                table_created=mode.existing.created if mode.existing else None,
+                creates_table=mode.existing is None and not is_idle,
+            )
+            if entry.is_correction:
+                new_marks[CORRECTED] = self._context.services.clock.now().isoformat()
+            if rows.rewrite and rows.rewrite.position is not None:
+                new_marks["replace"] = rows.rewrite.position
+        return self._lock.take(seen, self._job_id, rows.marks, new_marks, entry)
 
     def _survey(self, settings: WriteSettings, rows: Rows) -> dict[str, Any] | None:
         """What the mode asks about staged files, by one job in an attempt. None while that runs."""
@@ -119,80 +124,46 @@ class TableWriter:
             return Counts(written=None)
 
 
+def _write(mode: Mode, facts: dict[str, Any], *, is_superseded: bool) -> Write:
+    rows = mode.rows
+    if not isinstance(rows, FileRows):
+        return mode.write(facts)
+    if is_superseded or (rows.rewrite and rows.rewrite.is_idle):
+        # Still a job, for the ledger: the files count if the newer ones are undone.
+        return mode.write_nothing(is_superseded=is_superseded)
+    if rows.rewrite and mode.existing:
+        return mode.rewrite(
+            facts,
+            Withdrawal(mode.context.services.warehouse, mode.table, mode.existing, rows.rewrite),
+        )
+    return mode.write(facts) if rows.count else mode.write_no_rows()
+
+
+def run_locked(
+    context: StepContext, table: TableRef, purpose: str, sql: Callable[[], str]
+) -> Job | None:
+    """Start a job under the table's lock, or look at it. None while another writer has that."""
+    warehouse, job_id = context.services.warehouse, context.job_id(purpose)
+    lock = TableLock(context.services, table)
+    job = warehouse.job(job_id)
+    if job is None:
+        if (seen := lock.look(job_id)) is None or not lock.take(seen, job_id, {}):
+            return None
+        job = warehouse.start_query(job_id, Query(sql=sql(), labels=context.labels))
+    if job.done:
+        lock.release(job)
+    return job
+
+
 def discard_if_empty(context: StepContext, table: TableRef) -> bool:
     """Drop a table that was created for a write that then failed. False while that goes on.
 
     It is a job under the lock, so that not even a worker given up for dead drops another's rows.
     """
-    warehouse, job_id = context.services.warehouse, context.job_id("discard")
-    lock = TableLock(context.services, table)
-    job = warehouse.job(job_id)
-    if job is None:
-        seen = lock.look(job_id) if warehouse.table(table) else None
-        if seen is None or not lock.take(seen, job_id, {}):
-            # It was never created, or another writer has a use for it.
-            return True
-        sql = f"IF NOT EXISTS (SELECT 1 FROM {table.sql}) THEN DROP TABLE {table.sql}; END IF"
-        job = warehouse.start_query(job_id, Query(sql=sql, labels=context.labels))
-    if job.done:
-        lock.release(job)
-    return job.done
-
-
-class Holder(Record, frozen=True, kw_only=True):
-    job_id: str
-    since: datetime
-    # The marks that the table has if the job takes effect.
-    marks: dict[str, str] = {}
-
-
-class LockState(Numbered, frozen=True, kw_only=True):
-    holder: Holder | None = None
-    marks: dict[str, str] = {}
-
-
-class TableLock:
-    def __init__(self, services: Services, table: TableRef) -> None:
-        self._services = services
-        self._series = Series(services, layout.LOCKS.format(table=table.id), LockState)
-
-    def marks(self) -> Mapping[str, str]:
-        """The marks as of the last release. Read under the lock for ones that cannot move."""
-        return self._read().marks
-
-    def look(self, job_id: str) -> LockState | None:
-        """The lock's state if it is free or this job's, and None while another job has it."""
-        state = self._read()
-        holder = state.holder
-        if holder is None or holder.job_id == job_id:
-            return state
-        warehouse = self._services.warehouse
-        job = warehouse.job(holder.job_id)
-        if job is None and self._services.clock.now() > holder.since + SUBMIT_GRACE:
-            # The holder may only be slow. Once its id is spent, it can never write.
-            job = warehouse.fence(holder.job_id)
-        return _freed(state, job) if job and job.done else None
-
-    def take(self, seen: LockState, job_id: str, marks: Mapping[str, str]) -> bool:
-        """False if anyone has touched the lock since `look` returned `seen`."""
-        if seen.holder and seen.holder.job_id == job_id:
-            return True
-        holder = Holder(job_id=job_id, since=self._services.clock.now(), marks=dict(marks))
-        return self._series.append(seen, holder=holder, marks=seen.marks)
-
-    def release(self, job: Job) -> None:
-        """Record what a terminal job came to. A writer that is quicker records the same."""
-        state = self._read()
-        if state.holder and state.holder.job_id == job.id:
-            self._series.append(state, marks=_freed(state, job).marks)
-
-    def _read(self) -> LockState:
-        return self._series.newest() or LockState()
-
-
-def _freed(state: LockState, job: Job) -> LockState:
-    marks = dict(state.marks)
-    if state.holder and job.took_effect:
-        for name, value in state.holder.marks.items():
-            marks[name] = max(value, marks.get(name, ""))
-    return LockState(number=state.number, marks=marks)
+    warehouse = context.services.warehouse
+    if not (warehouse.table(table) or warehouse.job(context.job_id("discard"))):
+        return True
+    sql = f"IF NOT EXISTS (SELECT 1 FROM {table.sql}) THEN DROP TABLE {table.sql}; END IF"
+    job = run_locked(context, table, "discard", lambda: sql)
+    # Without the lock, another writer has a use for it.
+    return job is None or job.done

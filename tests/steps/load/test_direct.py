@@ -156,7 +156,7 @@ def test_rejected_rows_come_back_in_the_files_dialect(site):
     run = site.upload("landing/a.csv", 'id;v;note\n1;12,50;\n2;1.234;\n3;x;"a;""b"\n')
     assert values(site) == ["12.5", "1234"]
     [file] = rejected_files(Journal(site.services, run.id))
-    assert file.to_fix() == ("a.csv", b'id;v;note\n3;x;"a;""b"\n')
+    assert file.to_fix(Journal(site.services, run.id)) == ("a.csv", b'id;v;note\n3;x;"a;""b"\n')
 
 
 def test_plain_rows_stay_in_bigquery_and_too_many_others_fail_the_file(site, monkeypatch):

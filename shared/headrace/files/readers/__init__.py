@@ -19,8 +19,8 @@ from headrace.files.readers.archives import ZIP, open_archive, start_of
 from headrace.files.readers.base import Request, Sheet, Text
 from headrace.files.readers.compression import compression_of, unpacked
 from headrace.files.readers.delimited import read_delimited
-from headrace.files.readers.records import read_json
 from headrace.files.readers.fixed import as_delimited, read_fixed
+from headrace.files.readers.records import read_json
 from headrace.files.readers.xml import is_xml, read_xml
 from headrace.files.rejects import without_packing
 

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import BinaryIO, cast
@@ -58,7 +58,7 @@ def files_in(source: InputFile, glob: str | None, notes: list[str]) -> Generator
     with source.open() as stream:
         archive = open_archive(stream, name)
         if archive is None:
-            yield replace(source, open=lambda: nullcontext(stream))
+            yield replace(source, open=partial(_as_it_is, stream))
             return
         members = _chosen(archive, name, glob, notes)
         # zipfile gives no more than a member's stated size.
@@ -79,7 +79,11 @@ def files_in(source: InputFile, glob: str | None, notes: list[str]) -> Generator
             if kind := compression_of(start_of(content)):
                 size -= member.file_size
                 content = joined(partial(counted, unpacked(content, kind, inner.version.name)))
-            yield replace(inner, open=partial(nullcontext[BinaryIO], content))
+            yield replace(inner, open=partial(_as_it_is, content))
+
+
+def _as_it_is(stream: BinaryIO) -> AbstractContextManager[BinaryIO]:
+    return nullcontext(stream)
 
 
 def start_of(stream: BinaryIO) -> bytes:

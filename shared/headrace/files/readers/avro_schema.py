@@ -107,7 +107,7 @@ class _Walk:
         raise self._refusal("has a record that contains itself")
 
     def _record(self, schema: dict[str, Any], name: str, depth: int) -> _Type:
-        types = {}
+        types: dict[str, _Type] = {}
         for field in schema["fields"]:
             wanted = None if depth else self._request.type_of(field["name"])
             as_text = wanted not in (None, "BYTES")
@@ -123,7 +123,9 @@ class _Walk:
         return _Type({"type": "record", "fields": fields}, "JSON", count, is_empty)
 
     def _refusal(self, what: str) -> BadInput:
-        return BadInput(f"{self._request.name}: its Avro schema {what}. Write it with a simpler one.")
+        return BadInput(
+            f"{self._request.name}: its Avro schema {what}. Write it with a simpler one."
+        )
 
 
 def _full_name(name: str, space: str | None) -> str:
@@ -132,7 +134,9 @@ def _full_name(name: str, space: str | None) -> str:
 
 def _simple(schema: dict[str, Any], *, as_text: bool = False) -> _Type:
     kind, logical = schema["type"], schema.get("logicalType")
-    bare = {key: schema[key] for key in ("type", "symbols", "size") if key in schema}
+    bare: dict[str, Any] = {
+        key: schema[key] for key in ("type", "symbols", "size") if key in schema
+    }
     is_empty = kind == "null" or schema.get("size") == 0
     if (kind, logical) not in _LOGICAL:
         logical = "text" if as_text and kind == "bytes" else "shortest"

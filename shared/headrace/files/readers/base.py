@@ -34,6 +34,8 @@ class Request:
     known: int
     # The type of the column that a header means, if it is declared or in the table.
     type_of: Callable[[str], str | None]
+    # Whether that column is JSON, also if this load's files have only now shown it to be.
+    holds_json: Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,10 @@ def cell_kinds(columns: Sequence[Sequence[Cell | None]]) -> dict[str, Cell | pl.
     return kinds
 
 
+def lines_of(piece: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(piece), encoding="utf-8", newline="")
+
+
 def check_width(name: str, width: int) -> None:
     if width > MAX_COLUMNS:
         raise BadInput(f"{name} has over {MAX_COLUMNS:,} columns, more than a table can hold.")
@@ -126,6 +132,10 @@ class Text:
     def start(self) -> bytes:
         """Enough of the beginning to tell one format from another."""
         return self._held[:4096].lstrip()
+
+    def head(self) -> bytes:
+        """The first megabytes, before anything is taken."""
+        return self._held
 
     def take(self, *, whole_lines: bool = True) -> bytes:
         """The next piece. Follow it with `give_back`."""

@@ -6,7 +6,6 @@ about quotes, so any other piece goes to the csv module, which can name each row
 
 import csv
 import functools
-import io
 import itertools
 import re
 from collections import Counter
@@ -20,6 +19,7 @@ import polars as pl
 from headrace.core.errors import BadInput
 from headrace.files.limits import MAX_ROW_BYTES
 from headrace.files.names import SOURCE_LINE
+from headrace.files.private import unless_private
 from headrace.files.readers.base import (
     BLOCK_CELLS,
     Block,
@@ -27,8 +27,10 @@ from headrace.files.readers.base import (
     Sheet,
     Text,
     check_width,
+    lines_of,
     text_cells,
 )
+from headrace.files.readers.fixed import refuse_aligned
 from headrace.files.readers.margins import (
     REPEATED,
     Sample,
@@ -104,10 +106,6 @@ class _LongDelimited:
         return int(self._rows.line_num)
 
 
-def lines_of(piece: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(piece), encoding="utf-8", newline="")
-
-
 def sniff(piece: bytes, request: Request) -> tuple[Dialect, Sample]:
     settings, hint = request.settings, _HINT.match(piece)
     stated = settings.delimiter or (hint[1].decode() if hint else None)
@@ -120,6 +118,7 @@ def sniff(piece: bytes, request: Request) -> tuple[Dialect, Sample]:
         lines = itertools.islice(lines_of(piece), (settings.header_row or 1) - 1, None)
         filled = (line.rstrip("\r\n")[:_SNIFFED] for line in lines if line.strip())
         refuse_odd_delimiter(list(itertools.islice(filled, 30)), dialect.delimiter, request)
+        refuse_aligned(piece, dialect.delimiter, request)
     if _is_padded(samples[dialect], dialect.delimiter):
         dialect = replace(dialect, is_padded=True)
         return dialect, _sample(piece, dialect, request, has_hint=bool(hint))
@@ -345,8 +344,8 @@ class _Reader:
 
     def _open_quote(self, line: int, text: str) -> BadInput:
         return BadInput(
-            f"{self._name} line {line}: a quote in {text.rstrip()[:80]!r} is not closed "
-            f"at the end of its field. {_QUOTING}"
+            f"{self._name} line {line}: a quote in {unless_private(repr(text.rstrip()[:80]))} "
+            f"is not closed at the end of its field. {_QUOTING}"
         )
 
 

@@ -1,7 +1,6 @@
 """Fixed-width text: cutting it by `read.widths`, and recognising it where that is not set."""
 
 import csv
-import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -18,6 +17,7 @@ from headrace.files.readers.base import (
     Sheet,
     Text,
     check_width,
+    lines_of,
     text_cells,
 )
 from headrace.files.readers.margins import (
@@ -28,6 +28,7 @@ from headrace.files.readers.margins import (
     split_footer,
     without_trailer,
 )
+from headrace.files.readers.notices import stated_count
 from headrace.files.rejects import Fault, Form, without_packing
 
 _SAMPLE_LINES = 30
@@ -47,9 +48,9 @@ class _Reader:
         self._spans = list(itertools.pairwise([0, *itertools.accumulate(widths)]))
         self._length = sum(widths)
         piece = text.take()
-        sample = without_trailer(sample_of(map(self._fields, _lines(piece)), request), request)
+        sample = without_trailer(sample_of(map(self._fields, lines_of(piece)), request), request)
         number, notes = find_header(sample, request) if sample or piece.strip() else (0, [])
-        lines = list(itertools.islice(_lines(piece), max(sample, default=0)))
+        lines = list(itertools.islice(lines_of(piece), max(sample, default=0)))
         self._headers = sample[number] if number else [""] * len(widths)
         if number and lines[number - 1][self._length :].strip():
             raise BadInput(
@@ -57,7 +58,9 @@ class _Reader:
                 "characters of read.widths. Add the widths that are missing."
             )
         # Database clients draw a rule under the header.
-        above = number + bool(number and _RULE.fullmatch("".join(lines[number : number + 1]).strip()))
+        above = number + bool(
+            number and _RULE.fullmatch("".join(lines[number : number + 1]).strip())
+        )
         heading = "".join(lines[:above])
         text.give_back(piece[len(heading.encode()) :], above)
         self._learn([line.rstrip("\r\n") for line in lines[above:] if line.strip()])
@@ -72,6 +75,8 @@ class _Reader:
         self.sheet = Sheet(form, blocks, notes, comma=comma_signs(sample), footer=footer)
 
     def _fields(self, line: str) -> list[str]:
+        if stated_count([line]) is not None:
+            return [line.strip()]
         return [line[start:end].strip(" \r\n") for start, end in self._spans]
 
     def _learn(self, rows: Sequence[str]) -> None:
@@ -102,10 +107,14 @@ class _Reader:
 
     def _block(self, lines: pl.Series, first: int, unended_line: int) -> Block:
         text = pl.col("text")
-        fields = (text.str.slice(start, end - start).str.strip_chars(" ") for start, end in self._spans)
+        fields = (
+            text.str.slice(start, end - start).str.strip_chars(" ") for start, end in self._spans
+        )
         frame = (
             pl.DataFrame({"text": lines.str.strip_prefix("\ufeff")})
-            .with_columns(pl.int_range(first, first + len(lines), dtype=pl.Int64).alias(SOURCE_LINE))
+            .with_columns(
+                pl.int_range(first, first + len(lines), dtype=pl.Int64).alias(SOURCE_LINE)
+            )
             .filter(text.str.strip_chars() != "")
             .with_columns(field.alias(str(position)) for position, field in enumerate(fields))
             .with_columns(reason=self._reason(unended_line))
@@ -141,10 +150,6 @@ class _Reader:
         return pl.coalesce(pl.when(applies).then(reason) for applies, reason in reasons)
 
 
-def _lines(piece: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(piece), encoding="utf-8", newline="")
-
-
 def as_delimited(start: bytes, request: Request, widths: Sequence[int]) -> Request | None:
     """How to read a file that is plainly CSV in spite of `read.widths`, as a fix may be."""
     lines = [line for line in start.decode(errors="ignore").splitlines() if line.strip()]
@@ -157,7 +162,11 @@ def as_delimited(start: bytes, request: Request, widths: Sequence[int]) -> Reque
         fits = len(first) == len(widths) and all(len(row) == len(first) for row in rows)
         is_likely = fits and not is_aligned and (is_named or request.settings.header)
         if len(first) > 1 and (has_names or is_likely):
-            changes = {"widths": None, "delimiter": delimiter, "header_row": None}
+            changes: dict[str, object] = {
+                "widths": None,
+                "delimiter": delimiter,
+                "header_row": None,
+            }
             changes |= {"header": has_names or request.settings.header}
             return replace(request, settings=request.settings.model_copy(update=changes))
     return None
@@ -168,7 +177,10 @@ def refuse_aligned(piece: bytes, delimiter: str, request: Request) -> None:
     if request.known == 1 or request.settings.delimiter:
         return
     skipped = (request.settings.header_row or 1) - 1
-    lines = [line.rstrip("\r\n") for line in itertools.islice(_lines(piece), skipped, skipped + _SAMPLE_LINES)]
+    lines = [
+        line.rstrip("\r\n")
+        for line in itertools.islice(lines_of(piece), skipped, skipped + _SAMPLE_LINES)
+    ]
     # Titles and notices stand apart from the table.
     parts = [list(part) for is_filled, part in itertools.groupby(lines, _is_filled) if is_filled]
     rows = max(parts, key=len, default=[])

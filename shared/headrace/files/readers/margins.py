@@ -14,7 +14,7 @@ from headrace.core.errors import BadInput
 from headrace.files.names import SOURCE_LINE
 from headrace.files.readers import notices
 from headrace.files.readers.base import Block, FooterRow, Request
-from headrace.files.rejects import Fault
+from headrace.files.rejects import Fault, shown
 from headrace.files.settings import Trailer
 from headrace.files.values.formats import Cell, Comma
 
@@ -88,13 +88,14 @@ def find_header(sample: Sample, request: Request) -> tuple[int, list[str]]:
         return known[1], [note] if known[1] > first else []
     if likely := _header_below_title(sample):
         raise BadInput(
-            f'{name} seems to start with a title: "{" ".join(sample[first]).strip():.80}". '
+            f"{name} seems to start with a title: {shown(' '.join(sample[first]).strip()[:80])}. "
             f"If its header is row {likely}, set read.header_row: {likely}; "
             f"if it is row {first}, set read.header_row: {first}. Declared columns settle it too."
         )
     if _is_data(*list(sample.values())[:2]):
         raise BadInput(
-            f'{name} seems to have no header: its first row is "{", ".join(sample[first]):.80}". '
+            f"{name} seems to have no header: its first row is "
+            f"{shown(', '.join(sample[first])[:80])}. "
             f"Set read.header: false, or if that is the header, read.header_row: {first}."
         )
     return first, []
@@ -250,7 +251,11 @@ def _ending(
     rows = {}
     for *cells, line in block.cells.tail(count).rows():
         fields = ["" if cell is None else str(cell) for cell in cells]
-        rows[line] = fields, ", ".join(fields).rstrip(", ")
+        text = ", ".join(fields).rstrip(", ")
+        if len(fields) > 1 and notices.stated_count([whole := block.original(line)]) is not None:
+            # Fixed widths cut any line into fields.
+            fields, text = [whole], whole.strip()
+        rows[line] = fields, text
     for fault in block.faults[-count:]:
         rows[fault.line] = list(fields_of(fault.value or "")) or [""], fault.value or ""
     ending, gaps = list[_Row](), list[bool]()

@@ -16,6 +16,7 @@ from pyarrow import parquet, types
 from headrace.core.errors import BadInput
 from headrace.files.limits import MAX_EXPANDED_BYTES
 from headrace.files.names import SOURCE_LINE
+from headrace.files.private import unless_private
 from headrace.files.readers.base import BLOCK_BYTES, BLOCK_CELLS, Block, Request, Sheet, check_width
 from headrace.files.rejects import Form
 from headrace.files.values.formats import Cell
@@ -124,7 +125,8 @@ def _checked(column: pa.Array, meant: pa.Field, name: str) -> pa.Array:
         column.validate(full=True)
     except pa.ArrowInvalid as error:
         raise BadInput(
-            f"{name}, column {meant.name}: a value is no valid {meant.type} ({error}). "
+            f"{name}, column {meant.name}: a value is no valid {meant.type} "
+            f"({unless_private(str(error))}). "
             "Bytes that are not UTF-8 text need a binary column in the file, declared BYTES."
         ) from None
     return column

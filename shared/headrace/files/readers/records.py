@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from headrace.core.errors import BadInput
 from headrace.files.readers.base import (
     BLOCK_BYTES,
     BLOCK_CELLS,
@@ -20,20 +19,12 @@ from headrace.files.readers.base import (
     check_width,
     text_cells,
 )
-from headrace.files.rejects import Fault, Form
+from headrace.files.readers.envelopes import missing_path, refuse_envelope
+from headrace.files.readers.json_document import DECODER, Document, JsonRecord
+from headrace.files.rejects import Fault, Form, without_packing
 from headrace.files.values.formats import Cell, Unfit
-from headrace.files.values.nested import TOO_DEEP, is_too_deep, unique_keys
+from headrace.files.values.nested import TOO_DEEP, is_too_deep
 
-# A record's line, its text, and its value or else an Unfit.
-type _Record = tuple[int, str, Any]
-
-# Numbers stay the text that they were, so that none passes through a float.
-_NUMBERS: dict[str, Any] = dict.fromkeys(
-    ("parse_int", "parse_float", "parse_constant"), msgspec.Raw
-)
-_DECODER = json.JSONDecoder(object_pairs_hook=unique_keys, **_NUMBERS)
-_LENIENT = json.JSONDecoder(**_NUMBERS)
-_SPACE = re.compile(r"[ \t\r\n]*")
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|null|\Z)")
 _OPEN_LINE = re.compile(rb"[\[{][^\r\n]*[\r\n]")
 _WHOLE_LINE = re.compile(rb"(?:\A\s*|[\r\n])\{[^\r\n]*\}[ \t]*(?:[\r\n]|\Z)")
@@ -42,10 +33,19 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 def read_json(text: Text, request: Request) -> Sheet:
     start = text.start()
-    is_document = _ARRAY.match(start) or (_OPEN_LINE.match(start) and not _WHOLE_LINE.search(start))
-    records = _document(text, request.name) if is_document else _lines(text)
+    is_open = _OPEN_LINE.match(start) and not _WHOLE_LINE.search(start)
+    is_document = bool(_ARRAY.match(start) or is_open)
+    is_lines = without_packing(request.name).lower().endswith((".jsonl", ".ndjson"))
+    path = request.settings.records
+    # Lines that never mention the path are the records themselves.
+    if path and not (is_lines and path.partition(".")[0].encode() not in text.head()):
+        records, is_document = _at_path(text, request, path), True
+    else:
+        if start.startswith(b"{") and (is_document or not is_lines):
+            refuse_envelope(text.head(), request, is_whole=text.is_at_end)
+        records = Document(text, request.name).records() if is_document else _lines(text)
     form = Form(format="json", encoding=request.settings.encoding)
-    return Sheet(form, _blocks(records, request.name), is_document=bool(is_document))
+    return Sheet(form, _blocks(records, request.name), is_document=is_document)
 
 
 def blocks_of_lines(lines: Iterable[str], name: str) -> Iterator[Block]:
@@ -53,7 +53,7 @@ def blocks_of_lines(lines: Iterable[str], name: str) -> Iterator[Block]:
     return _blocks(records, name)
 
 
-def _lines(text: Text) -> Iterator[_Record]:
+def _lines(text: Text) -> Iterator[JsonRecord]:
     while piece := text.take():
         lines = piece.splitlines()
         for line, data in enumerate(() if piece.isspace() else lines, text.line):
@@ -64,7 +64,7 @@ def _lines(text: Text) -> Iterator[_Record]:
 
 def _decoded(raw: str) -> Any:
     try:
-        return _DECODER.decode(raw)
+        return DECODER.decode(raw)
     except json.JSONDecodeError as error:
         return Unfit(f"is not valid JSON: {error.msg.lower()}, at character {error.pos + 1}.")
     except RecursionError:
@@ -73,58 +73,14 @@ def _decoded(raw: str) -> Any:
         return unfit
 
 
-def _document(text: Text, name: str) -> Iterator[_Record]:
-    """A fault in the syntax fails the file, since nothing shows where the next record starts."""
-    is_array = text.start().startswith(b"[")
-    expected, previous = "[" if is_array else "value", 0
-    while data := text.take(whole_lines=False):
-        piece, line, counted = data.decode(), text.line, 0
-        at = _skip(piece, 0)
-        while at < len(piece):
-            line, counted = line + piece.count("\n", counted, at), at
-            mark, end = piece[at], at + 1
-            if mark in "[,]" and mark in expected:
-                expected = {"[": "value or ]", ",": "value", "]": "the end of the file"}[mark]
-            elif "value" not in expected:
-                raise BadInput(f"{name} line {line} is not valid JSON: expected {expected}.")
-            else:
-                try:
-                    value, end = _next_value(piece, at)
-                except json.JSONDecodeError as error:
-                    is_cut_off = "Unterminated" in error.msg or error.pos > len(piece) - 16
-                    if is_cut_off and not text.is_at_end:
-                        break
-                    line += piece.count("\n", at, error.pos)
-                    raise BadInput(
-                        f"{name} line {line} is not valid JSON: {error.msg.lower()}."
-                    ) from None
-                except RecursionError:
-                    raise BadInput(f"{name} line {line} {TOO_DEEP}") from None
-                if end == len(piece) and not text.is_at_end:
-                    break
-                # Records that share a line still need an order, which a merge goes by.
-                previous = max(line, previous + 1)
-                yield previous, piece[at:end], value
-                expected = ", or ]" if is_array else "value"
-            at = _skip(piece, end)
-        text.give_back(piece[at:].encode(), piece.count("\n", 0, at))
-    if is_array and "end" not in expected:
-        raise BadInput(f"{name} is not valid JSON: its array is never closed. Was it cut short?")
+def _at_path(text: Text, request: Request, path: str) -> Iterator[JsonRecord]:
+    head, document = text.head(), Document(text, request.name)
+    yield from document.records(path)
+    if head.strip() and not document.has_path:
+        raise missing_path(head, request)
 
 
-def _skip(piece: str, at: int) -> int:
-    space = _SPACE.match(piece, at)
-    return space.end() if space else at
-
-
-def _next_value(piece: str, at: int) -> tuple[Any, int]:
-    try:
-        return _DECODER.raw_decode(piece, at)
-    except Unfit as unfit:
-        return unfit, _LENIENT.raw_decode(piece, at)[1]
-
-
-def _blocks(records: Iterator[_Record], name: str) -> Iterator[Block]:
+def _blocks(records: Iterator[JsonRecord], name: str) -> Iterator[Block]:
     batch = _Batch(name)
     for record in records:
         batch.add(*record)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from headrace.core.errors import BadInput, HeadraceError
 from headrace.files.limits import MAX_SHEET_CELLS
+from headrace.files.private import unless_private
 from headrace.files.values.formats import Cell
 
 type Entry = tuple[str, Cell] | None
@@ -37,7 +38,8 @@ def explained(name: str) -> Iterator[None]:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
         raise BadInput(
-            f"{name} cannot be read as a workbook: {error}. If it is damaged, save it again; "
+            f"{name} cannot be read as a workbook: {unless_private(str(error))}. "
+            "If it is damaged, save it again; "
             "if it has a password, save it without."
         ) from error
 

@@ -261,7 +261,9 @@ class _Batch:
         elif row:
             self._rows[line] = row
             if not row.keys() <= self._headers.keys():
-                self._headers |= {k.casefold(): k for k in value if k.casefold() not in self._headers}
+                self._headers |= {
+                    k.casefold(): k for k in value if k.casefold() not in self._headers
+                }
                 check_width(self._request.name, len(self._headers))
 
     def block(self) -> Block:
@@ -284,7 +286,7 @@ class _Batch:
         # An element with one plain value, where others have more, is a string and not JSON text.
         kinds = [_kind(value) for value in values]
         texts = [
-            kind and (value if isinstance(value, str) else _json(value))
+            None if kind is None else value if isinstance(value, str) else _json(value)
             for value, kind in zip(values, kinds, strict=True)
         ]
         return texts, kinds

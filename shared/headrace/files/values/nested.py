@@ -7,6 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from headrace.files.limits import MAX_NESTING
+from headrace.files.private import unless_private
+from headrace.files.rejects import shown
 from headrace.files.values.formats import Unfit
 from headrace.files.values.printing import printed_in_json
 
@@ -19,14 +21,14 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen = set()
         for key, _ in pairs:
             if key in seen:
-                raise Unfit(f'has the key "{key:.100}" twice, and one value would be lost.')
+                raise Unfit(f"has the key {shown(key)} twice, and one value would be lost.")
             seen.add(key)
     return found
 
 
 def _refuse(text: str) -> None:
     raise Unfit(
-        f"holds the number {text:.50}, which a JSON column cannot keep. "
+        f"holds the number {unless_private(text):.50}, which a JSON column cannot keep. "
         "Declare the column STRING to keep it."
     )
 

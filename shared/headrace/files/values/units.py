@@ -4,6 +4,8 @@ import functools
 import re
 from collections.abc import Sequence
 
+from headrace.files.private import unless_private
+
 _MAX_LENGTH = 400
 _SIGN = r"[-+(\u2212]?"
 _NUMBER = r"[-+(\u2212]?[.,]?[0-9](?:[0-9.,'\u2019\s]*[0-9])?[-)]?"
@@ -48,6 +50,7 @@ def advice(text: str, declared: str | None) -> str:
         return ""
     if declared:
         return f" The column's `unit` is {declared}."
+    unit = unless_private(unit)
     return f' If {unit} is the unit of all its values, set the column\'s `unit` to "{unit}".'
 
 

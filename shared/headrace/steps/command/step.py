@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from headrace.manifest import templates
 from headrace.manifest.plan import Record
 from headrace.ports.programs import MARKER, NEEDS_IMAGE, Execution, Launch, Programs, SecretVariable
 from headrace.ports.secrets import secret_variable
+from headrace.spec.kinds import Repeat
 from headrace.spec.literals import literal_secrets
 from headrace.steps.atomic_output import AtomicOutput, deliver, has_arrived
 from headrace.steps.base import BaseStep
@@ -41,6 +42,8 @@ class CommandCheckpoint(Record, frozen=True, kw_only=True):
 
 class Command(CommandSettings, BaseStep):
     """Run a program: in a Cloud Run job on GCP, and in the project's folder locally."""
+
+    repeat: ClassVar[Repeat] = Repeat.ACTS_AGAIN
 
     def advance(self, context: StepContext) -> Outcome:
         checkpoint, exchange = context.checkpoint(CommandCheckpoint), Exchange(context)

@@ -2,11 +2,13 @@
 
 import re
 from datetime import datetime, timedelta
+from typing import ClassVar
 
 from headrace.core.errors import BadInput, PermanentError
 from headrace.engine.step import Continue, Done, Outcome, StepContext, Wait
 from headrace.manifest.plan import Record
 from headrace.ports.batches import Batch, Batches
+from headrace.spec.kinds import Repeat
 from headrace.steps.base import BaseStep
 from headrace.steps.dataproc.gate import Gate
 from headrace.steps.dataproc.settings import DataprocSettings
@@ -23,6 +25,8 @@ class DataprocCheckpoint(Record, frozen=True, kw_only=True):
 
 class Dataproc(DataprocSettings, BaseStep):
     """Run a PySpark job as a Dataproc Serverless batch."""
+
+    repeat: ClassVar[Repeat] = Repeat.ACTS_AGAIN
 
     def advance(self, context: StepContext) -> Outcome:
         batches, batch_id = context.services.use(Batches), _batch_id(context)

@@ -13,7 +13,7 @@ from headrace.manifest.plan import Requirements
 from headrace.manifest.templates import is_template, parsed
 from headrace.spec.base import Duration, Mistake, Model, Names, Size, named
 from headrace.spec.fields import ObjectPath, Template, TemplatedValue, Text, surroundings
-from headrace.spec.kinds import StepSettings
+from headrace.spec.kinds import Repeat, StepSettings
 from headrace.spec.secrets import Secret
 from headrace.steps.fetch import urls
 
@@ -172,6 +172,9 @@ class FetchSettings(StepSettings):
     """How often a request is repeated after a 429, a 5xx or a broken connection."""
     request_timeout: Annotated[Duration, Field(gt=0, le=600)] = 120
     max_reply_size: Size = 64_000_000
+
+    def on_repeat(self, files: Mapping[str, str]) -> Repeat:
+        return Repeat.REPLACES if self.method == "GET" else Repeat.ACTS_AGAIN
 
     @field_validator("method", mode="before")
     @classmethod

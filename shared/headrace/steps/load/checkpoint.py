@@ -6,8 +6,19 @@ from headrace.manifest.plan import Record
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field, FileFormat, Query, TableRef
 from headrace.state.records import SourceFile
+from headrace.state.uploads import Spans, Upload
 from headrace.steps.load.duplicates import Content
-from headrace.tables.rows import Gap
+from headrace.tables.rows import Gap, Rewrite
+
+
+class Watch(Record, frozen=True, kw_only=True):
+    """What no write may have touched since a staging was worked out from the ledger."""
+
+    # The number of the newest entry then.
+    after: int
+    uris: tuple[str, ...] = ()
+    # Of keys. None if other files' keys do not matter.
+    spans: Spans | None = None
 
 
 class Staged(Record, frozen=True, kw_only=True):
@@ -25,6 +36,12 @@ class Staged(Record, frozen=True, kw_only=True):
     gaps: tuple[Gap, ...] = ()
     # Without parts: the query that filled the staging table let no JSON pass that would change.
     has_checked_json: bool = False
+    # For the ledger.
+    uploads: tuple[Upload, ...] = ()
+    watch: Watch | None = None
+    rewrite: Rewrite | None = None
+    # In a rewrite: the good rows that the run itself was given, which `rejected` goes with.
+    own_rows: int = 0
 
 
 class DirectFile(Record, frozen=True, kw_only=True):

@@ -24,6 +24,7 @@ from headrace.manifest.plan import Record
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Parameter, Query, Table, TableRef
 from headrace.state import layout
+from headrace.state.archive import wherever
 from headrace.state.records import Run
 from headrace.state.runs import run_record
 from headrace.state.store import StateStore
@@ -50,12 +51,13 @@ class Duplicates:
         self._are_tracked = settings.on_reupload != "replace" and (
             not context.run.batch or settings.source is not None
         )
-        self.are_skipped = self._are_tracked and not context.run.is_replay
+        self.are_skipped = self._are_tracked and not (context.run.is_replay or context.repeats)
 
     def identify(self, version: ObjectInfo) -> Content:
         if not self._are_tracked:
             return Content(uri=version.uri, fingerprint="")
-        checksum = self._context.services.objects.checksum(version)
+        services = self._context.services
+        checksum = wherever(services, version, services.objects.checksum)
         return Content(uri=version.uri, fingerprint=digest(version.uri, version.size, checksum))
 
     def announce(self, contents: Sequence[Content]) -> None:

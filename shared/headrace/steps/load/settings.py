@@ -2,7 +2,7 @@ import contextlib
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from headrace.files.names import PROVENANCE, column_name
 from headrace.files.settings import FileSettings
@@ -32,6 +32,32 @@ class DeleteMarker(Model):
     """The values of that column that mean a deletion."""
 
 
+def _with_a_name(folder: Any) -> Any:
+    return f"{folder.rstrip('/')}/_" if isinstance(folder, str) else folder
+
+
+# Checked as the path of a file in it, and then given one last slash.
+_Folder = Annotated[ObjectPath, BeforeValidator(_with_a_name), AfterValidator(lambda p: p[:-1])]
+
+
+class Archive(Model):
+    to: _Folder | None = None
+    """BUCKET/PREFIX/ for the files that were loaded."""
+    errors_to: _Folder | None = None
+    """BUCKET/PREFIX/ for the files that were refused."""
+    action: Literal["move", "copy"] = "move"
+
+    @model_validator(mode="after")
+    def _has_a_place(self) -> Self:
+        if not (self.to or self.errors_to):
+            raise ValueError("give `to`, `errors_to` or both.")
+        return self
+
+    @property
+    def folders(self) -> list[str]:
+        return [folder for folder in (self.to, self.errors_to) if folder]
+
+
 class LoadSettings(FileSettings, WriteSettings, StepSettings):
     table: TableName
     source: Annotated[ObjectPath, AfterValidator(_pattern)] | None = Field(None, alias="from")
@@ -41,16 +67,18 @@ class LoadSettings(FileSettings, WriteSettings, StepSettings):
     delete_marker: Annotated[DeleteMarker, short_for("column", DeleteMarker)] | None = None
     """A column that is true, or has one of some values, in rows that delete their key."""
     on_reupload: Literal["add", "replace"] = "add"
-    """In an append, whether a file's rows replace those of earlier uploads under its name."""
+    """In an append or a merge, whether a file takes the place of earlier uploads under its name."""
     direct_above: Size = 5 * 10**9
     """A larger file is read by BigQuery itself, within some limits. Default: 5GB."""
     max_bytes_billed: Size | None = None
+    archive: Annotated[Archive, short_for("to", Archive)] | None = None
+    """Where to move or copy each file when the load ends."""
 
     @model_validator(mode="after")
     def _settings_fit_the_mode(self) -> Self:
         if self.delete_marker and not self.is_keyed:
             raise Mistake("it needs `mode: merge` or `mode: history`.", "delete_marker")
-        if self.on_reupload == "replace" and self.mode != "append":
+        if self.on_reupload == "replace" and self.mode not in ("append", "merge"):
             raise Mistake(f"it has no effect in mode {self.mode}. Leave it out.", "on_reupload")
         if self.mode == "history" and {*self.keys} & {*self.order_by}:
             raise Mistake("a key cannot also say when a version begins. Take it out.", "keys")
@@ -64,9 +92,14 @@ class LoadSettings(FileSettings, WriteSettings, StepSettings):
             named[setting] = [name for name in named[setting] if name not in VALIDITY]
         return named
 
+    @property
+    def wanted_columns(self) -> list[str]:
+        """Those of the table's that are staged even if no file has them."""
+        return [*self.cluster_by, *self.named_columns()["delete_marker"]]
+
     @model_validator(mode="after")
     def _named_columns_can_exist(self) -> Self:
-        is_closed = self.columns and self.new_columns != "add"
+        is_closed = not self.is_open and self.new_columns != "add"
         for setting, names in self.named_columns().items():
             for name in names:
                 if name.startswith("_"):
@@ -74,6 +107,8 @@ class LoadSettings(FileSettings, WriteSettings, StepSettings):
                 if name.lower() != column_name(name):
                     message = f'the column of a header "{name}" is {column_name(name)}. Write that.'
                     raise Mistake(message, setting)
+                if (column := self.columns.get(name.lower())) and column.drop:
+                    raise Mistake(f"{name} is dropped, so the table does not have it.", setting)
                 if is_closed and name.lower() not in self.columns:
                     message = f'"{name}" is not in `columns`. {suggest(name, self.columns)}'
                     raise Mistake(message, setting)
@@ -96,7 +131,11 @@ class LoadSettings(FileSettings, WriteSettings, StepSettings):
         return {}
 
     def requirements(self, files: Mapping[str, str]) -> Requirements:
+        archives = self.archive.folders if self.archive else []
+        if self.archive and self.archive.action == "move":
+            archives.append(self.source or "")
         return BIGQUERY | Requirements(
+            archives=frozenset(archives),
             writes_tables=frozenset({self.table}),
             reads_objects=frozenset({self.source} if self.source else ()),
             packages=_READERS,

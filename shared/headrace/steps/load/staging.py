@@ -1,100 +1,80 @@
-"""Choosing a load's files, and turning them into Parquet in the state bucket."""
+"""Turning a load's files into Parquet in the state bucket."""
 
+import io
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from headrace.core.errors import BadInput, ObjectMissing, PermanentError
-from headrace.engine.step import StepContext, file_names
+from headrace.core.errors import BadInput, PermanentError
+from headrace.engine.step import StepContext
 from headrace.files.input_file import InputFile
-from headrace.files.names import SOURCE_URI
-from headrace.manifest.patterns import is_scaffolding, shown
-from headrace.manifest.templates import object_pattern, render
+from headrace.manifest.templates import render
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field, TableRef
+from headrace.spec.secrets import Secret
+from headrace.state.archive import open_upload
 from headrace.state.records import SourceFile
+from headrace.state.uploads import Upload
 from headrace.steps.load import quarantine
-from headrace.steps.load.checkpoint import Direct, Staged
-from headrace.steps.load.duplicates import Content, Duplicates
+from headrace.steps.load.extents import Extents
 from headrace.steps.load.settings import LoadSettings
+from headrace.steps.load.uploads import files_stand_alone, scope_of_file
 from headrace.tables.rows import Gap
 from headrace.tables.schema import check_named_columns
 
 if TYPE_CHECKING:
+    from headrace.files.rejects import Rejects
     from headrace.files.staging import Excerpt, Staging
 
 _MAX_NOTES = 20
-MAX_FILES = 10_000
 
 
-def pin(context: StepContext, source: str, *, allow_empty: bool) -> tuple[SourceFile, ...]:
-    pattern = object_pattern(source, context.scope)
-    path, files = shown(pattern), []
-    for version, match in context.services.find(pattern):
-        if not is_scaffolding(version.name):
-            files.append(SourceFile(version=version, match=match))
-        if len(files) > MAX_FILES:
-            raise BadInput(f"{path} matches over {MAX_FILES:,} files. Narrow the pattern.")
-    if not files and not allow_empty:
-        # Not BadInput: the file may have come by the next attempt.
-        raise PermanentError(f"No file matches {path}. Set allow_empty: true if that is no error.")
-    return tuple(files)
+def read_uploads(
+    context: StepContext,
+    settings: LoadSettings,
+    table: TableRef,
+    table_fields: Sequence[Field],
+    files: Mapping[ObjectInfo, SourceFile],
+    uploads: Sequence[Upload],
+    *,
+    has_others: bool = False,
+) -> "tuple[Staging, list[Upload]]":
+    """Stage the run's own files, and report on them. Returns the records of the good ones."""
+    sources = [source_of(context, settings, files[upload.file]) for upload in uploads]
+    sets_aside, extents = len(files) > 1 and files_stand_alone(context, settings), Extents(settings)
+    from headrace.files.staging import Refused  # imports Polars
 
-
-def stage(
-    context: StepContext, settings: LoadSettings, table: TableRef, files: Sequence[SourceFile]
-) -> Staged | Direct | None:
-    """None if no file is left to load."""
-    existing = context.services.warehouse.table(table)
-    table_fields = existing.fields if existing else ()
-    sets_aside = len(files) > 1 and _files_stand_alone(context, settings)
-    contents: dict[ObjectInfo, Content] = {}
-    duplicates = Duplicates(context, settings, table) if settings.mode == "append" else None
-    if duplicates:
-        for file in files:
-            # Reading it will fail too, and say so.
-            with suppress(ObjectMissing):
-                contents[file.version] = duplicates.identify(file.version)
-        has_history = any(field.name == SOURCE_URI for field in table_fields)
-        if has_history and (loaded := duplicates.loaded(list(contents.values()), existing)):
-            note_skipped(context, table, loaded)
-            files = [file for file in files if file.version.uri not in loaded]
-    if not files:
-        return None
-    sources = [_source(context, settings, file) for file in files]
-    if any(file.version.size > settings.direct_above for file in files):
-        from headrace.steps.load.direct.planning import plan  # imports Polars
-
-        if direct := plan(context, settings, sources, table_fields):
-            return replace(direct, staged=_announced(duplicates, direct.staged, contents, files))
-    wanted = [*settings.cluster_by, *settings.named_columns()["delete_marker"]]
-    result = convert(context, settings, sources, table_fields, wanted, sets_aside=sets_aside)
+    try:
+        result = convert(
+            context, settings, sources, table_fields, sets_aside=sets_aside, on_part=extents.measure
+        )
+    except Refused as refusal:
+        if not (sets_aside and has_others):
+            raise
+        result = refusal.staging
     _report(context, result)
     try:
-        _check_fit(settings, table, result)
+        if result.rows or not has_others:
+            check_fit(settings, table, result)
     except BadInput as error:
         _count_as_rejected(context, result.rows + result.rejected)
-        others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-        raise BadInput(f"{files[0].version.name}{others}: {error}\nNothing was loaded.") from None
-    staged = Staged(
-        parts=result.parts,
-        fields=result.fields,
-        rows=result.rows,
-        rejected=result.rejected,
-        set_aside=tuple(result.refused),
-        gaps=gaps_of(result.fields, result.filled) if settings.mode == "merge" else (),
-    )
-    for version, form in result.forms.items():
-        if form.sheet is not None and version in contents:
-            sheet = "" if form.is_first_sheet else form.sheet.strip()
-            contents[version] = replace(contents[version], sheet=sheet)
-    good = [file for file in files if file.version not in result.refused]
-    return _announced(duplicates, staged, contents, good)
+        others = f" and {len(uploads) - 1:,} more" if len(uploads) > 1 else ""
+        raise BadInput(f"{uploads[0].file.name}{others}: {error}\nNothing was loaded.") from None
+    measured, good = extents.of_parts(result.parts), []
+    for upload in uploads:
+        if form := None if upload.file in result.refused else result.forms.get(upload.file):
+            has_sheet = settings.mode == "append" and not form.is_first_sheet
+            read = replace(
+                upload,
+                sheet=(form.sheet or "").strip() if has_sheet else "",
+                has_rows=upload.file in result.with_rows,
+            )
+            good.append(extents.described(read, measured.get(upload.name), result.fields))
+    return result, good
 
 
 def check_columns(settings: LoadSettings, fields: Sequence[Field], text: Mapping[str, str]) -> None:
@@ -108,7 +88,7 @@ def check_columns(settings: LoadSettings, fields: Sequence[Field], text: Mapping
             )
 
 
-def _check_fit(settings: LoadSettings, table: TableRef, result: "Staging") -> None:
+def check_fit(settings: LoadSettings, table: TableRef, result: "Staging") -> None:
     """Refuse good rows that the mode cannot apply."""
     if result.rows:
         check_columns(settings, result.fields, result.text_by_default)
@@ -126,59 +106,63 @@ def _count_as_rejected(context: StepContext, rows: int) -> None:
     report.rows_loaded = report.rows_superseded = 0
 
 
-def _announced(
-    duplicates: Duplicates | None,
-    staged: Staged,
-    contents: Mapping[ObjectInfo, Content],
-    files: Sequence[SourceFile],
-) -> Staged:
-    kept = tuple(contents[file.version] for file in files if file.version in contents)
-    if duplicates:
-        duplicates.announce(kept)
-    return replace(staged, contents=kept)
-
-
-def _files_stand_alone(context: StepContext, settings: LoadSettings) -> bool:
-    """Whether the others can load without a bad one. Files that replace as one whole cannot."""
-    return not settings.source and (not settings.replaces or context.run.batch == "window")
-
-
 def convert(
     context: StepContext,
     settings: LoadSettings,
     sources: Sequence[InputFile],
     table_fields: Sequence[Field],
-    wanted: Sequence[str],
     *,
+    wanted: Sequence[str] | None = None,
     sets_aside: bool = False,
     excerpts: "Mapping[ObjectInfo, Excerpt] | None" = None,
+    on_part: Callable[[str, io.BytesIO], None] = lambda *_: None,
+    keep_rejects: "Callable[[list[Rejects]], str] | None" = None,
 ) -> "Staging":
-    """Store the good rows in a folder that no other staging, even of this attempt, uses."""
+    """Store the good rows in a folder that no other staging, even of this attempt, uses.
+
+    With `keep_rejects`, what is rejected is the caller's business, and not the run's.
+    """
     # Polars takes half a second to import, which `validate` and SQL steps need not wait for.
     from headrace.files.staging import Refused, to_parquet
 
-    folder = context.scratch_name()
-    names = (f"{folder}/{number:05d}.parquet" for number in itertools.count())
+    folder, numbers = context.scratch_name(), itertools.count()
+
+    def keep(part: io.BytesIO) -> str:
+        on_part(name := f"{folder}/{next(numbers):05d}.parquet", part)
+        return context.write_scratch(part, name).name
+
     try:
         return to_parquet(
             sources,
             settings,
-            keep=lambda part: context.write_scratch(part, next(names)).name,
-            quarantine=partial(quarantine.store, context, settings),
+            keep=keep,
+            quarantine=keep_rejects or partial(quarantine.store, context),
             table_fields=table_fields,
             keys=settings.keys,
-            wanted=wanted,
+            wanted=settings.wanted_columns if wanted is None else wanted,
             run_id=context.run.id,
             sets_aside=sets_aside,
             is_embedded=context.services.deployment.has_embedded_bigquery,
             excerpts=excerpts,
+            reveal=partial(_hash_key, context),
         )
     except Refused as refusal:
-        context.report.rejects = refusal.staging.rejects
-        _count_as_rejected(context, refusal.staging.rejected)
-        if refusal.staging.rejected:
-            point_to_rejects(context)
+        if keep_rejects is None:
+            report_refusal(context, refusal.staging.rejects, refusal.staging.rejected)
         raise
+
+
+def _hash_key(context: StepContext, secret: Secret) -> str:
+    if key := secret.reveal(context.services):
+        return key
+    raise PermanentError(f"The key {secret.secret or secret.env} of a `hash` is empty. Set it.")
+
+
+def report_refusal(context: StepContext, rejects: list[str], rows: int) -> None:
+    context.report.rejects = rejects
+    _count_as_rejected(context, rows)
+    if rows:
+        point_to_rejects(context)
 
 
 def _report(context: StepContext, result: "Staging") -> None:
@@ -194,20 +178,18 @@ def _report(context: StepContext, result: "Staging") -> None:
 
 
 def point_to_rejects(context: StepContext) -> None:
-    context.note(f"To see what was rejected: headrace rejects {context.run.id}")
+    command = context.services.deployment.command(f"rejects {context.run.id}")
+    context.note(f"To see what was rejected: {command}")
 
 
-def _source(context: StepContext, settings: LoadSettings, file: SourceFile) -> InputFile:
-    scope = {**context.scope, **file_names(file)}
-    if settings.source:
-        # What the trigger matched is still there, under what `from` has.
-        scope["match"] = {**context.scope.get("match", {}), **file.match}
+def source_of(context: StepContext, settings: LoadSettings, file: SourceFile) -> InputFile:
+    scope = scope_of_file(context, settings, file)
     values = {
         name: partial(render, column.value, scope)
         for name, column in settings.columns.items()
         if column.value is not None
     }
-    return InputFile(file.version, partial(context.services.objects.open, file.version), values)
+    return InputFile(file.version, partial(open_upload, context.services, file.version), values)
 
 
 def note_skipped(context: StepContext, table: TableRef, uris: Collection[str]) -> None:

@@ -1,17 +1,32 @@
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Collection
+from functools import partial
 
 from msgspec.structs import replace
 
 from headrace.core.errors import AttemptLost, BadInput
 from headrace.engine.step import Continue, Done, Outcome, StepContext, Wait
+from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Query, TableRef
-from headrace.state.records import SourceFile
 from headrace.steps.base import BaseStep
+from headrace.steps.load.archiving import archive_files
 from headrace.steps.load.checkpoint import Direct, LoadCheckpoint, Staged
 from headrace.steps.load.direct.jobs import fill, job_ids, leftovers_table
 from headrace.steps.load.duplicates import Duplicates, with_sheets
+from headrace.steps.load.pinning import pin
+from headrace.steps.load.preparing import prepare
+from headrace.steps.load.quarantine import refused_files
+from headrace.steps.load.renaming import rename_columns
 from headrace.steps.load.settings import LoadSettings
-from headrace.steps.load.staging import note_skipped, pin, some, stage
+from headrace.steps.load.staging import note_skipped, some
+from headrace.steps.load.uploads import (
+    entry_of,
+    files_compete,
+    has_sibling,
+    table_of,
+    triggering_files,
+    uploads_of,
+)
 from headrace.tables.casts import from_staging
 from headrace.tables.jobs import halt_all, has_succeeded, staging_table, submit_load
 from headrace.tables.rows import Counts, FileRows
@@ -24,21 +39,27 @@ class Load(LoadSettings, BaseStep):
 
     def advance(self, context: StepContext) -> Outcome:
         checkpoint = context.checkpoint(LoadCheckpoint) or LoadCheckpoint()
-        if self.source and checkpoint.pinned is None:
+        if checkpoint.staged:
+            return self._apply(context, checkpoint, checkpoint.staged)
+        if checkpoint.direct:
+            filled = fill(context, checkpoint.direct, staging_table(context, "load"))
+            return Continue(replace(checkpoint, staged=filled)) if filled else Wait()
+        if self.source and checkpoint.pinned is None and not context.run.correction:
             now = context.services.clock.now()
-            pinned = pin(context, self.source, allow_empty=self.allow_empty)
+            pinned = pin(context, self)
             return Continue(LoadCheckpoint(pinned=pinned, pinned_at=now))
         if not self.source and not context.run.files:
             raise BadInput(
                 "This run has no file to load. Start it with `headrace upload`, "
                 "or name the step's files with `from`."
             )
-        if checkpoint.staged:
-            return self._apply(context, checkpoint, checkpoint.staged)
-        if checkpoint.direct:
-            filled = fill(context, checkpoint.direct, staging_table(context, "load"))
-            return Continue(replace(checkpoint, staged=filled)) if filled else Wait()
-        staged = stage(context, self, context.table(self.table), self._files(context, checkpoint))
+        if not rename_columns(context, self, table := table_of(context, self)):
+            return Wait()
+        try:
+            staged = prepare(context, self, table, checkpoint)
+        except BadInput:
+            self._archive(context, refused_files(context), has_failed=True)
+            raise
         if staged is None:
             return self._finish(context, read=0, loaded=0, skipped=True)
         if isinstance(staged, Direct):
@@ -53,7 +74,7 @@ class Load(LoadSettings, BaseStep):
         else:
             jobs = job_ids(context, checkpoint.direct) if checkpoint.direct else []
         is_quiet = halt_all(context, jobs)
-        if checkpoint.staged and (ended := TableWriter(context, context.table(self.table)).stop()):
+        if checkpoint.staged and (ended := TableWriter(context, table_of(context, self)).stop()):
             return (
                 ended if isinstance(ended, Wait) else self._done(context, checkpoint.staged, ended)
             )
@@ -62,16 +83,11 @@ class Load(LoadSettings, BaseStep):
         _clean_up(context)
         return None
 
-    def _files(self, context: StepContext, checkpoint: LoadCheckpoint) -> Sequence[SourceFile]:
-        if checkpoint.pinned is not None:
-            return checkpoint.pinned
-        # A file that came after its marker must not replace the rest of its folder.
-        return (*(context.run.earlier_files if self.replaces else ()), *context.run.files)
-
     def _apply(self, context: StepContext, checkpoint: LoadCheckpoint, staged: Staged) -> Outcome:
-        table = context.table(self.table)
+        table = table_of(context, self)
         writer = TableWriter(context, table)
-        if not (staged.rows or writer.has_started() or self._has_work_without_rows(context, table)):
+        has_work = staged.rows or staged.rewrite or writer.has_started()
+        if not (has_work or self._has_work_without_rows(context, table)):
             context.note("There were no rows to load.")
             return self._finish(context, read=0, loaded=0)
         try:
@@ -91,27 +107,52 @@ class Load(LoadSettings, BaseStep):
             job = submit_load(context, job_id, staged.parts, staging, staged.fields)
             if not has_succeeded(context, job):
                 return None
-        files = [f for f in self._files(context, checkpoint) if f.version not in staged.set_aside]
         is_checked = bool(staged.parts) or staged.has_checked_json
         select = from_staging(staging, staged.fields, has_checked_json=is_checked)
-        loads = (step for step in context.plan.steps if step.kind == "load")
         rows = FileRows(
             fields=staged.fields,
             query=Query(sql=select, labels=context.labels, max_bytes_billed=self.max_bytes_billed),
-            marks={"replace": _position(checkpoint, files)} if self.mode == "replace" else {},
             staging=staging,
             count=staged.rows,
             gaps=staged.gaps,
             delete_marker=(marker.column, marker.values) if marker else None,
+            rewrite=staged.rewrite,
+            entry=partial(entry_of, context, table_of(context, self), staged),
+        )
+        if staged.rewrite:
+            return rows
+        rows = dataclasses.replace(
+            rows,
+            marks=self._marks(context, checkpoint, staged),
             replaces_earlier_uploads=self.on_reupload == "replace",
-            files_compete=context.run.batch == "window" and not self.source,
+            files_compete=files_compete(context, self),
             earlier_loads=lambda: self._duplicates(context).earlier_loads(staged.contents),
-            has_sibling=[s.settings["table"] for s in loads].count(self.table) > 1,
+            has_sibling=has_sibling(context, self),
         )
         return with_sheets(rows, staged.contents) if self.mode == "append" else rows
 
+    def _marks(
+        self, context: StepContext, checkpoint: LoadCheckpoint, staged: Staged
+    ) -> dict[str, str]:
+        if self.mode != "replace":
+            return {}
+        files = checkpoint.pinned or triggering_files(context, self)
+        good = [file for file in files if file.version not in staged.set_aside]
+        uploads = uploads_of(context, self, good, checkpoint.pinned_at)
+        return {"replace": max(upload.group for upload in uploads)}
+
+    def _archive(
+        self, context: StepContext, refused: Collection[ObjectInfo], *, has_failed: bool = False
+    ) -> None:
+        pinned = (context.checkpoint(LoadCheckpoint) or LoadCheckpoint()).pinned
+        files = context.run.files if pinned is None else pinned
+        # Files that were read and then found unfit, as for a key, are refused together.
+        is_unfit = has_failed and not refused and context.report.rows_read is not None
+        refused = [file.version for file in files] if is_unfit else refused
+        archive_files(context, self, files, set(refused), has_failed=has_failed)
+
     def _duplicates(self, context: StepContext) -> Duplicates:
-        return Duplicates(context, self, context.table(self.table))
+        return Duplicates(context, self, table_of(context, self))
 
     def _has_work_without_rows(self, context: StepContext, table: TableRef) -> bool:
         """Declared columns are enough to create a table, and a replace empties one that exists."""
@@ -120,8 +161,15 @@ class Load(LoadSettings, BaseStep):
         return self.mode == "replace"
 
     def _done(self, context: StepContext, staged: Staged, counts: Counts) -> Done:
-        table, is_duplicate = context.table(self.table), False
+        table, is_duplicate = table_of(context, self), False
         loaded = staged.rows if counts.written is None else counts.written
+        if staged.rewrite:
+            context.note(
+                f"Nothing was written: {table} holds none of those rows."
+                if staged.rewrite.is_idle
+                else f"Rewrote {table}: {counts.deleted:,} removed, {loaded:,} written."
+            )
+            return self._finish(context, read=staged.own_rows, loaded=min(staged.own_rows, loaded))
         if counts.is_superseded:
             context.note(f"Nothing was written: a newer file has already replaced {table}.")
         if lost := counts.left_out:
@@ -142,17 +190,11 @@ class Load(LoadSettings, BaseStep):
         rejected = staged.rejected if staged else 0
         report.rows_read, report.rows_loaded = read + rejected, loaded
         report.rows_rejected, report.rows_superseded = rejected, read - loaded
-        if read:
+        self._archive(context, staged.set_aside if staged else ())
+        if read or (staged and staged.rewrite):
             _clean_up(context, is_done=True)
         # A pipeline that looks for files itself goes on even if none was new.
         return Done({"rows": loaded}, skipped=skipped and not self.source)
-
-
-def _position(checkpoint: LoadCheckpoint, files: Sequence[SourceFile]) -> str:
-    """Where a replace stands among others: by upload time and name, or by when `from` looked."""
-    if checkpoint.pinned_at:
-        return f"{checkpoint.pinned_at:%Y-%m-%dT%H:%M:%S.%f}"
-    return max(f"{f.version.created:%Y-%m-%dT%H:%M:%S.%f} {f.version.uri}" for f in files)
 
 
 def _clean_up(context: StepContext, *, is_done: bool = False) -> None:
@@ -162,7 +204,7 @@ def _clean_up(context: StepContext, *, is_done: bool = False) -> None:
         tables += [leftovers_table(staging), *(file.table for file in direct.files)]
     for table in tables:
         services.warehouse.drop_table(table)
-    if is_done and checkpoint.staged and not direct:
+    if is_done and checkpoint.staged and not (direct or checkpoint.staged.rewrite):
         # This spares a listing. What a worker staged before it died expires in a week.
         for part in checkpoint.staged.parts:
             services.objects.delete(services.deployment.state_bucket, part)

@@ -18,8 +18,8 @@ from headrace.steps.replicate.dialect import DATED, Column, Key
 from headrace.steps.replicate.settings import TableSettings
 from headrace.steps.replicate.source import SourceDatabase
 from headrace.steps.replicate.watermark import Mark, wall_clock, window_start
+from headrace.tables.lock import TableLock
 from headrace.tables.schema import can_cluster
-from headrace.tables.writer import TableLock
 
 # One load takes 10,000 URIs.
 MAX_CHUNKS = 10_000

@@ -14,6 +14,7 @@ from headrace.tables.modes.uploads import (
     compare_uploads,
     newest_rows,
 )
+from headrace.tables.modes.withdrawal import Withdrawal
 from headrace.tables.rows import FileRows
 from headrace.tables.statements import append, counted, delete, filtered, transaction
 
@@ -38,6 +39,10 @@ class Append(Mode):
                 source += f" WHERE {SOURCE_URI} NOT IN ({loaded})"
         return self.statement(append(self.table, self.columns, source))
 
+    def rewrite(self, facts: Mapping[str, Any], withdrawal: Withdrawal) -> Write:
+        deleting = counted(delete(self.table, None, withdrawal.own_rows()), "_deleted")
+        return self.replacing(withdrawal, deleting, self.adding)
+
     def _replace_earlier_uploads(self, rows: FileRows) -> Write:
         is_newer = f"{SOURCE_URI} IN ({NEWER_PARTS})"
         is_older = f"{UPLOAD} NOT IN (SELECT _newest FROM _compared)"
@@ -57,8 +62,7 @@ class Append(Mode):
         """A replay replaces what these very uploads, or their duplicates, loaded."""
         is_duplicate = f"{_is_duplicate(self.existing)} AND {_is_staged(rows, SOURCE_URI)}"
         replaced = f"({self._is_same_upload(rows)} OR ({is_duplicate}))"
-        adding = counted(append(self.table, self.columns, self.source))
-        replacing = transaction(delete(self.table, self.existing, replaced), adding)
+        replacing = transaction(delete(self.table, self.existing, replaced), self.adding)
         # Beside a sibling it spares this run's rows, so a second time would double its own.
         return self.script(replacing, is_repeatable=not rows.has_sibling)
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -15,6 +15,9 @@ from headrace.tables import statements
 from headrace.tables.conforming import conformed
 from headrace.tables.rows import FileRows, QueryRows, Rows
 from headrace.tables.schema import WriteSettings, field_named
+
+if TYPE_CHECKING:
+    from headrace.tables.modes.withdrawal import Withdrawal
 
 MAX_QUERY_BYTES = 1_000_000
 MAX_PARTITIONS = 4_000
@@ -45,6 +48,10 @@ class Mode(ABC):
     def write(self, facts: Mapping[str, Any]) -> Write:
         """Called under the table's lock, so it runs no query. `facts` are those of `questions`."""
 
+    @abstractmethod
+    def rewrite(self, facts: Mapping[str, Any], withdrawal: "Withdrawal") -> Write:
+        """As `write`, for the rows of files that take the place of others. There may be none."""
+
     def questions(self, rows: FileRows) -> dict[str, str]:
         """SQL for each value that the mode needs to know before the lock is taken.
 
@@ -67,6 +74,39 @@ class Mode(ABC):
     def write_no_rows(self) -> Write:
         """For files without rows, whose declared columns are still enough to create the table."""
         return self.statement(statements.delete(self.table, self.existing, "FALSE"))
+
+    def write_nothing(self, *, is_superseded: bool) -> Write:
+        setting = ("SET _written = 0", f"SET _is_superseded = {is_superseded}")
+        return Write((), self.script(*setting, variables={"_is_superseded": "BOOL"}).query)
+
+    def replacing(
+        self,
+        withdrawal: "Withdrawal",
+        *body: str,
+        before: Sequence[str] = (),
+        fields: Sequence[Field] = (),
+        variables: Mapping[str, str] | None = None,
+    ) -> Write:
+        """The script of a rewrite. Its body is one transaction, and counts what it deletes."""
+        self._parameters.update(withdrawal.parameters)
+        return self.script(
+            "SET _written = 0",
+            *before,
+            statements.transaction(*body),
+            fields=fields,
+            variables={"_deleted": "INT64", **(variables or {})},
+        )
+
+    @property
+    def has_rows(self) -> bool:
+        """Without any, files have no staging table."""
+        return not isinstance(self.rows, FileRows) or self.rows.count > 0
+
+    @property
+    def adding(self) -> str:
+        """The statement of a script that inserts all rows."""
+        inserting = statements.append(self.table, self.columns, self.source)
+        return statements.counted(inserting) if self.has_rows else ""
 
     @property
     def layout(self) -> Layout:

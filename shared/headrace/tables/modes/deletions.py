@@ -26,9 +26,13 @@ def is_deletion(mode: Mode, rows: FileRows) -> str:
     return f"(IFNULL({text}, '') IN UNNEST({mode.bind('deletions', 'STRING', sorted(words))}))"
 
 
+def side_name(table: TableRef, kind: str) -> TableRef:
+    return replace(table, table=f"{table.table}__{kind}")
+
+
 def side_table(mode: Mode, kind: str, fields: Sequence[Field]) -> tuple[TableRef, Table | None]:
     """TABLE__KIND, made ready for these fields, and what it was before."""
-    table = replace(mode.table, table=f"{mode.table.table}__{kind}")
+    table = side_name(mode.table, kind)
     existing = mode.context.services.warehouse.table(table)
     keys = (field_named(name, fields) for name in mode.settings.keys)
     clustering = tuple(key.name for key in keys if can_cluster(key))[:4]

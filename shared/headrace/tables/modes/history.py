@@ -13,7 +13,8 @@ from headrace.files.names import arrival_order
 from headrace.ports.warehouse import Field
 from headrace.tables import statements
 from headrace.tables.modes.base import Mode, Write
-from headrace.tables.modes.deletions import is_deletion, side_table
+from headrace.tables.modes.deletions import is_deletion, side_name, side_table
+from headrace.tables.modes.withdrawal import WITHDRAWN, Withdrawal
 from headrace.tables.rows import FileRows
 from headrace.tables.schema import field_named
 from headrace.tables.statements import (
@@ -54,6 +55,30 @@ class History(Mode):
         super().check(facts)
 
     def write(self, facts: Mapping[str, Any]) -> Write:
+        keys = f"SELECT DISTINCT {column_list(self.settings.keys)} FROM ({self.source})"
+        logging, rebuilding, fields = self._statements(keys)
+        return self.script(statements.transaction(counted(logging), rebuilding), fields=fields)
+
+    def rewrite(self, facts: Mapping[str, Any], withdrawal: Withdrawal) -> Write:
+        """The withdrawn rows leave the log, where those that they had displaced return."""
+        narrowed, names = withdrawal.narrowed(self), column_list(self.settings.keys)
+        keys = f"SELECT {names} FROM {WITHDRAWN}"
+        if self.has_rows:
+            keys += f" UNION DISTINCT SELECT {names} FROM ({narrowed.source})"
+        logging, rebuilding, fields = narrowed._statements(keys)
+        log, logged = withdrawal.side_table("log") or (side_name(self.table, "log"), None)
+        return self.replacing(
+            withdrawal,
+            statements.delete(log, logged, withdrawal.is_withdrawn()),
+            counted(statements.delete(self.table, None, withdrawal.own_rows()), "_deleted"),
+            counted(logging) if self.has_rows else "",
+            rebuilding,
+            before=[withdrawal.find_keys(self.settings)],
+            fields=fields,
+        )
+
+    def _statements(self, changed_keys: str) -> tuple[str, str, list[Field]]:
+        """What logs the rows, what brings these keys' versions in line, and the table's columns."""
         rows, keys, order_by = self.rows, self.settings.keys, self.settings.order_by
         assert isinstance(rows, FileRows), "Validation gives this mode to `load` alone."
         time, *ties = dict.fromkeys([*order_by, *arrival_order(self.columns)])
@@ -73,13 +98,12 @@ class History(Mode):
         )
         fields = [*rows.fields, *unstaged]
         of_changed_keys = (
-            f"{log.sql} AS _source\n    JOIN (SELECT DISTINCT {column_list(keys)} FROM "
-            f"({self.source})) AS _target ON {same_keys(keys)}\n"
+            f"{log.sql} AS _source\n    JOIN ({changed_keys}) AS _target ON {same_keys(keys)}\n"
             f"    WHERE {filtered(logged, alias='_source.') or 'TRUE'}"
         )
         rebuilding = _rebuild(self, rows, of_changed_keys, [field.name for field in fields], time)
         fields += validity(field_named(time, fields).type)
-        return self.script(statements.transaction(counted(logging), rebuilding), fields=fields)
+        return logging, rebuilding, fields
 
 
 def _rebuild(mode: Mode, rows: FileRows, log: str, columns: Sequence[str], time: str) -> str:
@@ -110,6 +134,8 @@ FROM (
     differs = (
         f"_source._run_id = {run_id} OR _target.{VALID_TO} IS DISTINCT FROM _source.{VALID_TO}"
     )
+    # A rewrite brings back rows under the runs that first loaded them.
+    differs = "TRUE" if rows.rewrite else differs
     return (
         f"MERGE {mode.table.sql} AS _target\nUSING (\n{source}\n) AS _source\n"
         f"ON {same_keys([*keys, VALID_FROM], [VALID_FROM])}{also(within)}\n"

@@ -4,13 +4,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace.files.names import arrival_order
+from headrace.ports.warehouse import Field
 from headrace.tables import statements
 from headrace.tables.modes.base import Mode, Write
 from headrace.tables.modes.deletions import is_deletion, side_table
 from headrace.tables.modes.partial_rows import COLUMN_SOURCES, PartialRows
+from headrace.tables.modes.withdrawal import Withdrawal, has_withdrawn_key
 from headrace.tables.rows import DELETED_AT, FileRows, ReplicaRows
 from headrace.tables.schema import field_named
-from headrace.tables.statements import also, counted, filtered, insert_clause, quoted, same_keys
+from headrace.tables.statements import (
+    also,
+    column_list,
+    counted,
+    delete_targets,
+    filtered,
+    insert_clause,
+    quoted,
+    same_keys,
+)
 
 
 class Merge(Mode):
@@ -26,7 +37,10 @@ class Merge(Mode):
     def write(self, facts: Mapping[str, Any]) -> Write:
         within = filtered(self.existing, self._span(facts), "_target.")
         if isinstance(self.rows, FileRows):
-            return self._of_files(self.rows, within)
+            merging, burying, fields = self._of_files(self.rows, within)
+            if burying:
+                return self.script(statements.transaction(counted(merging), burying), fields=fields)
+            return self.statement(merging, fields)
         if isinstance(self.rows, ReplicaRows):
             return self.statement(self._of_replica(self.rows, within))
         keys, order = self.settings.keys, self.settings.order_by
@@ -36,7 +50,36 @@ class Merge(Mode):
             )
         )
 
-    def _of_files(self, rows: FileRows, within: str) -> Write:
+    def rewrite(self, facts: Mapping[str, Any], withdrawal: Withdrawal) -> Write:
+        """The keys that the withdrawn rows had a say in are merged anew, from nothing."""
+        is_withdrawn, before = (
+            has_withdrawn_key(self.settings),
+            [withdrawal.find_keys(self.settings)],
+        )
+        held = withdrawal.within(is_withdrawn, "_target.")
+        body, fields = [counted(delete_targets(self.table, held), "_deleted")], self.rows.fields
+        if side := withdrawal.side_table("tombstones"):
+            body.append(delete_targets(side[0], filtered(side[1], is_withdrawn, "_target.")))
+        narrowed = withdrawal.narrowed(self)
+        if isinstance(narrowed.rows, FileRows) and self.has_rows:
+            within = filtered(self.existing, self._span(facts), "_target.")
+            merging, burying, fields = narrowed._of_files(narrowed.rows, within)
+            body += [counted(merging), burying]
+            if kept := withdrawal.rewrite.kept_columns:
+                names = column_list([*self.settings.keys, *kept])
+                before.append(
+                    f"CREATE TEMP TABLE _kept AS\nSELECT {names} FROM {self.table.sql} AS _target "
+                    f"WHERE {held}"
+                )
+                body.append(
+                    f"UPDATE {self.table.sql} AS _target SET {statements.assignments(kept)}\n"
+                    f"FROM _kept AS _source WHERE "
+                    + withdrawal.within(same_keys(self.settings.keys), "_target.")
+                )
+        return self.replacing(withdrawal, *body, before=before, fields=fields)
+
+    def _of_files(self, rows: FileRows, within: str) -> tuple[str, str, Sequence[Field]]:
+        """The MERGE, the statement that records its deletions, and the columns that it writes."""
         keys, order = self.settings.keys, [*self.settings.order_by, *arrival_order(self.columns)]
         fields, columns, source = rows.fields, self.columns, self.source
         deletes, burying, updates = "", "", {}
@@ -60,9 +103,7 @@ class Merge(Mode):
             deletes=deletes,
             updates=updates,
         )
-        if deletes:
-            return self.script(statements.transaction(counted(sql), burying), fields=fields)
-        return self.statement(sql, fields)
+        return sql, burying, fields
 
     def _has_other_columns(self, fixed: set[str]) -> bool:
         """Whether the table's rows and the staged ones may differ in the columns that they have."""

@@ -14,11 +14,12 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from headrace.core.ids import digest
-from headrace.files.names import SOURCE_MEMBER
+from headrace.files.names import SOURCE_MEMBER, SOURCE_URI, UPLOADED_AT
 from headrace.ports.warehouse import Field
+from headrace.state.uploads import upload_name
 from headrace.tables.casts import from_text, to_text
 from headrace.tables.modes.base import Mode
-from headrace.tables.modes.uploads import UPLOAD, upload_name
+from headrace.tables.modes.uploads import UPLOAD
 from headrace.tables.rows import FileRows
 from headrace.tables.schema import field_named
 from headrace.tables.statements import column_list, literal, newest_first, quoted, same_keys
@@ -152,7 +153,7 @@ class PartialRows:
         is_own = "JSON_VALUE(_line, '$.older') IS NULL"
         for field in self._order:
             if (name := field.name.lower()) in values:
-                text = f"JSON_VALUE(_line, '$.{_order_key(field)}')"
+                text = f"JSON_VALUE(_line, '$.{_order_key(field.name)}')"
                 value = from_text(text, field.type, safe=True)
                 values[name] = f"IF({is_own}, {values[name]}, {value})"
         return (
@@ -163,7 +164,7 @@ class PartialRows:
         )
 
     def _line(self) -> str:
-        texts = (f"{to_text(quoted(f.name), f.type)} AS {_order_key(f)}" for f in self._order)
+        texts = (f"{to_text(quoted(f.name), f.type)} AS {_order_key(f.name)}" for f in self._order)
         return (
             "CASE WHEN _wins THEN TO_JSON_STRING(STRUCT(_shape AS columns)) WHEN _gives THEN "
             f"TO_JSON_STRING(STRUCT(_shape AS columns, TRUE AS older, {', '.join(texts)})) END"
@@ -175,6 +176,24 @@ def _of_highest(value: str, rank: str) -> str:
     return f"(ANY_VALUE(STRUCT({value} AS value) HAVING MAX {rank})).value"
 
 
-def _order_key(field: Field) -> str:
+def older_sources() -> tuple[str, str, str]:
+    """A join that gives a row once for each older one with a value in it, its time and its URI."""
+    time, uri = (f"JSON_VALUE(_line, '$.{_order_key(name)}')" for name in (UPLOADED_AT, SOURCE_URI))
+    lines = f"CROSS JOIN UNNEST(SPLIT({_SOURCES}, '\\n')) AS _line"
+    return lines, from_text(time, "TIMESTAMP", safe=True), uri
+
+
+def renamed_sources(old: str, new: str) -> str:
+    """SQL for `_column_sources` once a column has a new name."""
+    sources = _SOURCES
+    for before, after in (
+        *((f" {sign}{old} ", f" {sign}{new} ") for sign in "+-"),
+        (f'"{_order_key(old)}":', f'"{_order_key(new)}":'),
+    ):
+        sources = f"REPLACE({sources}, {literal(before)}, {literal(after)})"
+    return sources
+
+
+def _order_key(name: str) -> str:
     """By its name, so that a line is not misread once `order_by` has changed."""
-    return f"at_{digest(field.name.lower(), length=6)}"
+    return f"at_{digest(name.lower(), length=6)}"

@@ -5,8 +5,9 @@ from typing import Any
 
 from headrace.tables.modes.base import Mode, Write
 from headrace.tables.modes.uploads import UPLOAD
+from headrace.tables.modes.withdrawal import Withdrawal
 from headrace.tables.rows import FileRows
-from headrace.tables.statements import append, counted, delete, transaction
+from headrace.tables.statements import append, counted, delete, filtered, transaction
 
 
 class Replace(Mode):
@@ -16,6 +17,12 @@ class Replace(Mode):
             source += f" WHERE {UPLOAD} = (SELECT MAX({UPLOAD}) FROM {self.rows.staging.sql})"
         adding = counted(append(self.table, self.columns, source))
         return self.script(transaction(self._truncate(), adding))
+
+    def rewrite(self, facts: Mapping[str, Any], withdrawal: Withdrawal) -> Write:
+        # TRUNCATE does not say how many rows it takes.
+        held = f"FROM {self.table.sql} WHERE {filtered(self.existing) or 'TRUE'}"
+        counting = f"SET _deleted = (SELECT COUNT(*) {held})"
+        return self.replacing(withdrawal, self._truncate(), self.adding, before=[counting])
 
     def write_no_rows(self) -> Write:
         return self.statement(self._truncate())

@@ -4,26 +4,21 @@ Each row carries its upload's time and name, so the table itself is the high-wat
 of it, such as a partition or the rows of one file.
 """
 
-from datetime import UTC, datetime, timedelta
-
 from headrace.files.names import SOURCE_URI, UPLOADED_AT
-from headrace.ports.objects import ObjectInfo
 from headrace.tables.modes.base import Mode
 from headrace.tables.rows import FileRows
 from headrace.tables.statements import filtered
 
-# A text that names a row's upload, and sorts by its time and its name.
-UPLOAD = f"CONCAT(LPAD(CAST(UNIX_MICROS({UPLOADED_AT}) AS STRING), 20, '0'), ' ', {SOURCE_URI})"
+
+def upload_of(time: str, uri: str) -> str:
+    """SQL for the text that `upload_name` gives."""
+    return f"CONCAT(LPAD(CAST(UNIX_MICROS({time}) AS STRING), 20, '0'), ' ', {uri})"
+
+
+UPLOAD = upload_of(UPLOADED_AT, SOURCE_URI)
 # After `compare_uploads`: the parts to write, and the variable that lists the others.
 NEWER_PARTS = "SELECT _part FROM _compared WHERE _is_newer"
 LEFT_OUT = {"_left_out": "ARRAY<STRING>"}
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def upload_name(version: ObjectInfo) -> str:
-    """What UPLOAD gives for this file's rows."""
-    return f"{(version.created - _EPOCH) // timedelta(microseconds=1):020d} {version.uri}"
 
 
 def compare_uploads(mode: Mode, rows: FileRows, part: str, among_held: str) -> str:

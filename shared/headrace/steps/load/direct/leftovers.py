@@ -47,7 +47,9 @@ def stage(context: StepContext, settings: LoadSettings, direct: Direct, job_id: 
         is_count = isinstance(settings.max_rejected, int)
         settings = settings if is_count else settings.model_copy(update={"max_rejected": "100%"})
     known = [field.name for field in direct.staged.fields]
-    result = convert(context, settings, sources, direct.table_fields, known, excerpts=excerpts)
+    result = convert(
+        context, settings, sources, direct.table_fields, wanted=known, excerpts=excerpts
+    )
     name = sources[0].version.name
     if not is_whole:
         example = ", ".join(cell or "" for cell in json.loads(rows[min(rows)][0]))
