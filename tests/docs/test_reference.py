@@ -8,6 +8,8 @@ import typer
 from headrace.cli.main import app
 from headrace.handlers.on_request import ROUTES
 from headrace.project.folder import Project, schemas
+from headrace.project.pipeline_tests import PipelineTest
+from headrace.spec.document import Document
 from tests.docs.pages import ALL_PAGES, PAGES, blocks, name_of
 from tests.harness.files import REPOSITORY, write_files
 
@@ -20,7 +22,9 @@ CODE_WORDS = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`.*?`", MANU
 def test_every_yaml_block_is_a_valid_project_or_pipeline(page, tmp_path):
     write_files(tmp_path, {"headrace.yaml": "name: manual"})
     for _, language, text in blocks(page):
-        if language == "yaml":
+        if language == "yaml" and re.search("^when:", text, re.M):
+            PipelineTest.model_validate(Document(tmp_path, "t.yaml", text).data)
+        elif language == "yaml":
             name = "pipelines/p.yaml" if re.search("^steps:", text, re.M) else "headrace.yaml"
             named = re.findall(r"(?<![\w/.-])[\w/]+\.(?:sql|py|R)\b", text)
             write_files(tmp_path, dict.fromkeys(named, "SELECT 1") | {name: text})

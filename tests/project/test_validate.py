@@ -165,8 +165,13 @@ def test_the_nearest_default_wins(tmp_path):
 def test_examples_are_valid_and_fit_the_json_schema(example):
     assert Project(example).read().errors == []
     yaml, published = YAML(typ="safe"), schemas()
-    for path in [example / "headrace.yaml", *example.glob("pipelines/*.yaml")]:
-        schema = published["project.json" if path.parent == example else "pipeline.json"]
+    for path in [
+        example / "headrace.yaml",
+        *example.glob("pipelines/*.yaml"),
+        *example.glob("tests/*.yaml"),
+    ]:
+        kinds = {"pipelines": "pipeline.json", "tests": "test.json"}
+        schema = published[kinds.get(path.parent.name, "project.json")]
         jsonschema.validate(json.loads(json.dumps(yaml.load(path), default=str)), schema)
 
 

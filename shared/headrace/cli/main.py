@@ -26,6 +26,7 @@ from headrace.cli import (
     replay,
     runs,
     starting,
+    testing,
     validate,
 )
 from headrace.cli.session import with_environment
@@ -45,6 +46,7 @@ for command in (
     projects.demo,
     projects.init,
     validate.validate,
+    testing.test,
     projects.schema,
     lineage.lineage,
     diff.diff,

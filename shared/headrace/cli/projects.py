@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -18,9 +19,40 @@ from headrace.core.errors import UsageError
 from headrace.project.folder import Project, schemas
 
 _SAMPLE = "examples/shop"
+_IGNORED = """\
+.headrace/
+/build/
+/build-*/
+/compiled/
+/rejects/
+*.tfstate
+*.tfstate.*
+"""
+_CI_FILE = ".github/workflows/headrace.yaml"
+_CI = """\
+name: headrace
+on: pull_request
+permissions:
+  contents: read
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
+      - uses: actions/setup-python@v5
+        with: {python-version: "3.13"}
+      # Set this variable of the repository to where Headrace is, such as git+https://HOST/PATH@TAG.
+      - run: pip install "headrace[analyzer] @ ${HEADRACE_SOURCE:?}"
+        env:
+          HEADRACE_SOURCE: ${{ vars.HEADRACE_SOURCE }}
+      - run: headrace validate --strict
+      - run: headrace test --faults 2
+      - run: headrace diff "origin/$GITHUB_BASE_REF" --markdown >> "$GITHUB_STEP_SUMMARY"
+"""
 
 
-def _copy_sample(folder: Path) -> None:
+def _copy_sample(folder: Path, more: Mapping[str, str] = {}) -> None:
     sample = asset(_SAMPLE)
     files = [
         path.relative_to(sample)
@@ -28,12 +60,15 @@ def _copy_sample(folder: Path) -> None:
         if path.is_file() and ".headrace" not in path.relative_to(sample).parts
     ]
     files.remove(Path("README.md"))
-    if taken := [folder / name for name in files if (folder / name).exists()]:
+    if taken := [folder / name for name in (*files, *map(Path, more)) if (folder / name).exists()]:
         raise UsageError(f"{taken[0]} exists. Choose a new folder.")
     try:
         for name in files:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(sample / name, folder / name)
+        for path, text in more.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text)
     except OSError as error:
         raise UsageError(f"{folder} cannot be written: {error.strerror}.") from None
 
@@ -54,12 +89,16 @@ def demo() -> None:
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Start a project, with one pipeline and files to try it on."""
-    _copy_sample(folder)
+    """Start a project, with one pipeline, files to try it on, a test and a CI file."""
+    _copy_sample(folder, {_CI_FILE: _CI})
+    # A repository that was made first may have one.
+    with (folder / ".gitignore").open("a") as ignored:
+        ignored.write("\n" * bool(ignored.tell()) + _IGNORED)
     name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower())[:63].strip("-") or "project"
     settings = folder / "headrace.yaml"
     settings.write_text(settings.read_text().replace("name: shop", f'name: "{name}"', 1))
     say(f"Started a project in {folder}. In that folder, try:")
+    say("  headrace test")
     say("  headrace upload data landing/orders/")
     say('  headrace query "SELECT * FROM reporting.daily_sales"')
 
@@ -67,7 +106,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 def schema(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("schema"),
 ) -> None:
-    """Write JSON Schemas of headrace.yaml and of a pipeline, for an editor."""
+    """Write JSON Schemas of headrace.yaml, of a pipeline and of a test, for an editor."""
     for name, content in schemas().items():
         try:
             out.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,6 +15,9 @@ from headrace.adapters import PROVIDERS
 from headrace.core import logs
 from headrace.manifest.plan import Manifest
 from headrace.ports.services import Deployment, Services
+
+if TYPE_CHECKING:
+    from headrace.engine.step import StepFactory
 
 MANIFEST_FILE = "manifest.json"
 
@@ -23,6 +27,8 @@ class App:
     services: Services
     # A call, because on a laptop the project changes while it runs.
     manifest: Callable[[], Manifest]
+    # In place of the real steps, for `headrace test`.
+    make_step: "StepFactory | None" = None
 
 
 @functools.cache

@@ -68,7 +68,7 @@ def _perform(app: App, task: _Task) -> None:
         else:
             Markers(services, pipeline).seal([task.folder])
     else:
-        advance(services, make_step, OrchestratorGate(), task.run, task.number)
+        advance(services, app.make_step or make_step, OrchestratorGate(), task.run, task.number)
         _alert_if_failed(app, task.run)
 
 

@@ -29,13 +29,14 @@ class LocalServices(Services):
 
 
 class Workspace:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, scratch: Path | None = None) -> None:
+        """With `scratch`, the project's own folder is left alone."""
         root, environment = project.root, project.environment
         self.project = (
             project if isinstance(project, LiveProject) else LiveProject(root, environment)
         )
-        top = root / ".headrace"
-        self.folder = top / "environments" / environment if environment else top
+        top = scratch or root / ".headrace"
+        self.folder = top / "environments" / environment if environment and not scratch else top
         self.dev_file = self.folder / "dev.json"
         self._bigquery_file = self.folder / "bigquery.url"
         self.folder.mkdir(parents=True, exist_ok=True)

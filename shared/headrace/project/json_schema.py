@@ -5,6 +5,7 @@ from typing import Any, Union
 
 from pydantic import create_model
 
+from headrace.project.pipeline_tests import PipelineTest
 from headrace.spec.alerts import AlertsSpec
 from headrace.spec.environments import EnvironmentSpec
 from headrace.spec.kinds import ConnectionSettings, StepSettings
@@ -30,4 +31,5 @@ def json_schemas(
     return {
         "pipeline.json": _DIALECT | pipeline.model_json_schema(),
         "project.json": _DIALECT | project.model_json_schema(),
+        "test.json": _DIALECT | PipelineTest.model_json_schema(),
     }

@@ -9,7 +9,7 @@ from headrace.core.ids import run_id
 from headrace.core.logs import labelled, log
 from headrace.engine.control import start
 from headrace.manifest import params as parameters
-from headrace.manifest.patterns import compile_pattern, is_scaffolding
+from headrace.manifest.patterns import compile_pattern, is_archive_copy, is_scaffolding
 from headrace.manifest.plan import Pipeline, Plan
 from headrace.orchestrated.airflow_event import for_airflow
 from headrace.ports.objects import ObjectInfo
@@ -67,6 +67,8 @@ def matching(services: Services, pipeline: Pipeline, version: ObjectInfo) -> Sou
     if not trigger or services.deployment.bucket(trigger.bucket) != version.bucket:
         return None
     if is_scaffolding(version.name) or version.name.rpartition("/")[2] == pipeline.marker:
+        return None
+    if is_archive_copy(version.bucket, version.name):
         return None
     match = compile_pattern(trigger.match).match(version.name)
     return None if match is None else SourceFile(version=version, match=match)
