@@ -55,13 +55,10 @@ test-all: $(ANALYZER)
 simulate: $(READY)
 	"$(BIN)/python" -m tests.simulation
 
-# Run it on an idle machine. NAME picks others of benchmarks/.
+# Run it on an idle machine. NAME picks one file of benchmarks/, also one without a target.
 bench: $(READY) $(if $(filter sme_loans,$(NAME)),$(SPARK)/.ready)
-	for name in $(or $(NAME),formats merge memory cold_start chain burst); do \
-		printf '\n%s\n' $$name; \
-		HEADRACE_SPARK_PYTHON="$(CURDIR)/$(SPARK)/bin/python" PATH="$(dir $(UV)):$$PATH" \
-			"$(BIN)/python" -m benchmarks.$$name || exit 1; \
-	done
+	HEADRACE_SPARK_PYTHON="$(CURDIR)/$(SPARK)/bin/python" PATH="$(dir $(UV)):$$PATH" \
+		"$(BIN)/python" -m benchmarks$(if $(NAME),.$(NAME))
 
 lint: $(ANALYZER)
 	"$(BIN)/ruff" check .

@@ -2,7 +2,8 @@
 
 A start lasts from launching functions-framework until the first event has been handled, for which
 a run is recorded and enqueued on loopback servers. Each function has an environment with only its
-own requirements. The bare one responds at once. CPU time is read from /proc, so this needs Linux.
+own requirements. The bare one responds at once. So does one that imports no client, which
+shows the floor. A ratio is the median of those within each turn.
 
     python -m benchmarks.cold_start [--repeats 15]
 """
@@ -10,7 +11,6 @@ own requirements. The bare one responds at once. CPU time is read from /proc, so
 import argparse
 import json
 import logging
-import os
 import subprocess
 import tempfile
 import time
@@ -21,6 +21,7 @@ from statistics import median
 
 import requests
 
+from benchmarks.figures import Figure, show
 from headrace.deploy.build import build
 from headrace.local.outbox import push_body, storage_notification
 from headrace.ports.objects import ObjectInfo
@@ -38,6 +39,10 @@ from google.cloud import bigquery, storage
 def bare(request):
     return ""
 """
+FRAMEWORK = BARE.replace("from google.cloud import bigquery, storage", "").replace(
+    "bare", "framework"
+)
+TARGET = 0.6
 BARE_PACKAGES = ("functions-framework", "google-cloud-bigquery", "google-cloud-storage")
 PIPELINE = """
 trigger: {message: {topic: events}, http: {}}
@@ -61,25 +66,12 @@ def event(function: str, number: int) -> tuple[str, object]:
     return "/pipelines/ping/runs", {}
 
 
-def cpu_seconds(pid: int) -> float:
-    """Of a process and its children, since gunicorn forks the one that responds."""
-    ticks = 0
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            fields = path.read_text().rpartition(")")[2].split()
-        except OSError:
-            continue  # it has just ended
-        if pid in (int(path.parent.name), int(fields[1])):
-            ticks += int(fields[11]) + int(fields[12])
-    return ticks / os.sysconf("SC_CLK_TCK")
-
-
-def cold_start(source: Path, variables: dict[str, str], number: int) -> tuple[float, float]:
+def cold_start(source: Path, variables: dict[str, str], number: int) -> float:
     prefix, (path, body) = environment_of(source, compiled=True), event(source.name, number)
     began = time.perf_counter()
     with function_process(source, prefix, variables, subprocess.DEVNULL) as process:
         requests.post(process.url + path, json.dumps(body), timeout=120).raise_for_status()
-        return time.perf_counter() - began, cpu_seconds(process.pid)
+        return time.perf_counter() - began
 
 
 def sources_in(folder: Path) -> list[Path]:
@@ -87,15 +79,14 @@ def sources_in(folder: Path) -> list[Path]:
     pins = "\n".join(f"{name}=={version(name)}" for name in BARE_PACKAGES)
     files = {"shop/pipelines/ping.yaml": PIPELINE, "bare/main.py": BARE}
     write_files(folder, files | {"bare/requirements.txt": pins})
+    write_files(folder, {"framework/main.py": FRAMEWORK, "framework/requirements.txt": pins})
     build(Project(folder / "shop"), folder / "build")
     entries = ("on_upload", "on_message", "on_request")
-    return [folder / "bare", *(unzipped(folder / "build", name, folder) for name in entries)]
+    ours = (unzipped(folder / "build", name, folder) for name in entries)
+    return [folder / "bare", *ours, folder / "framework"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=15)
-    repeats = parser.parse_args().repeats
+def figures(repeats=15):
     offline.enforce()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     queue = CloudTasksServer()
@@ -109,16 +100,16 @@ def main() -> None:
             for number in range(repeats + 1)
         ][1:]
     assert len(queue.tasks) == 3 * (repeats + 1), "Not every event started a run."
-    print(f"Medians of {repeats} turns. Ratios are to the bare function in the same turn.")
-    print(f"{'':12}{'seconds':>9}{'ratio':>7}{'CPU s':>9}{'ratio':>7}")
-    for index, source in enumerate(sources):
-        cells = (
-            f"{median(turn[index][measure] for turn in turns):9.2f}"
-            f"{median(turn[index][measure] / turn[0][measure] for turn in turns):7.2f}"
-            for measure in (0, 1)
-        )
-        print(f"{source.name:12}{''.join(cells)}")
+    bare = f"Bare: {median(turn[0] for turn in turns):.2f} s"
+    for index, source in enumerate(sources[1:], 1):
+        is_floor = source.name == "framework"
+        work = "Cold start of " + ("functions-framework alone" if is_floor else f"`{source.name}`")
+        ours = f"{median(turn[index] for turn in turns):.2f} s"
+        share = median(turn[index] / turn[0] for turn in turns)
+        yield Figure(work, ours, bare, share, None if is_floor else TARGET)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=15)
+    show(figures(parser.parse_args().repeats))

@@ -9,7 +9,8 @@ broken line, an amount below its `min` and an empty key, as far as the form can 
 is compared with the clean one, both with declared columns, and its rejects are encoded for storage.
 
 Each measurement is the CPU time of a new process, after it has read a small file of the same form,
-so start-up is left out. The contenders take turns, and each one's best round counts.
+so start-up is left out. Both sides have the allocator's settings that Headrace gives Polars. The
+contenders take turns, and each one's best round counts.
 
     python -m benchmarks.formats [--rows 500000] [--rounds 3] [--form parquet ...] [--folder DIR]
 """
@@ -28,6 +29,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+
+# isort: split
+# Before Polars, as in the worker, since it sets up the allocators.
+import headrace.files  # noqa: F401
+
+# isort: split
 import polars as pl
 
 from benchmarks.figures import ratio, show
@@ -245,7 +252,13 @@ def write_missing(folder, forms, rows):
                 write(form, table, path, has_bad_rows=state == "bad")
 
 
-def figures(folder, forms, rows, rounds):
+def figures(forms=FORMS, rows=500_000, rounds=3, folder=None):
+    with tempfile.TemporaryDirectory() as name:
+        (folder := folder or Path(name)).mkdir(parents=True, exist_ok=True)
+        yield from figures_in(folder, forms, rows, rounds)
+
+
+def figures_in(folder, forms, rows, rounds):
     for size in (WARM_UP_ROWS, rows):
         write_missing(folder, forms, size)
     with_bad_rows = []
@@ -265,6 +278,4 @@ if __name__ == "__main__":
     parser.add_argument("--form", nargs="+", choices=FORMS, default=list(FORMS))
     parser.add_argument("--folder", type=Path, help="keep the files here, for the next run")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        (folder := arguments.folder or Path(name)).mkdir(parents=True, exist_ok=True)
-        show(figures(folder, arguments.form, arguments.rows, arguments.rounds))
+    show(figures(arguments.form, arguments.rows, arguments.rounds, arguments.folder))

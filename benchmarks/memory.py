@@ -7,17 +7,19 @@ Scratch files are memory on GCP, so the peak of its temporary folder is added. L
 """
 
 import os
-import re
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
+from benchmarks.figures import Figure, ratio, show
 from benchmarks.orders import ROWS, project, write_orders
+from benchmarks.staged import peak_megabytes
 from tests.harness.terminal import Terminal
 
-TARGET_MB, TARGET_TIME = 512, 12
+TARGET_MB, TARGET_TIME = 300, 12
 
 
 def open_scratch_bytes(pid, scratch):
@@ -34,10 +36,13 @@ def measure(root, rows):
     file = write_orders(root / "orders.csv", rows)
     scratch = root / "scratch"
     scratch.mkdir()
-    os.environ["TMPDIR"] = str(scratch)
     headrace = Terminal(root / "project")
     headrace.write(project("mode: merge, keys: id"))
-    with headrace.dev() as dev, ThreadPoolExecutor() as pool:
+    with (
+        patch.dict(os.environ, TMPDIR=str(scratch)),
+        headrace.dev() as dev,
+        ThreadPoolExecutor() as pool,
+    ):
         began, scratch_peak = time.perf_counter(), 0
         upload = pool.submit(headrace, "upload", file, "landing/orders/")
         while not upload.done():
@@ -46,16 +51,18 @@ def measure(root, rows):
         seconds = time.perf_counter() - began
         if f"{rows:,} loaded" not in upload.result().stdout:
             raise SystemExit(upload.result().stdout)
-        peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{dev.pid}/status").read_text())
-    megabytes = (int(peak[1]) * 1024 + scratch_peak) / 1e6
-    size = file.stat().st_size / 1e6
-    print(f"{size:,.0f} MB file: peak {megabytes:.0f} MB (target {TARGET_MB}), {seconds:.1f} s")
-    return seconds
+        return seconds, peak_megabytes(dev.pid) + scratch_peak / 1e6
+
+
+def figures():
+    times = []
+    for size, rows in (("100 MB", ROWS), ("1 GB", 10 * ROWS)):
+        with tempfile.TemporaryDirectory() as name:
+            seconds, megabytes = measure(Path(name), rows)
+        times.append(seconds)
+        yield Figure(f"Peak memory to merge {size} of CSV", "", "", megabytes, TARGET_MB, " MB")
+    yield ratio("Merging 1 GB", times[1], times[0], TARGET_TIME, "100 MB")
 
 
 if __name__ == "__main__":
-    times = []
-    for rows in (ROWS, 10 * ROWS):
-        with tempfile.TemporaryDirectory() as name:
-            times.append(measure(Path(name), rows))
-    print(f"ten times the rows took {times[1] / times[0]:.1f}x the time (target {TARGET_TIME}x)")
+    show(figures())

@@ -1,6 +1,7 @@
 """From an upload to a merged table, with `dev` running, against dlt's fastest path.
 
 Headrace's time is that of the whole `headrace upload` command. dlt's leaves out its imports.
+docs/performance.md names the shortcuts that the embedded BigQuery takes.
 
     python -m benchmarks.merge [--repeats 3]
 """
@@ -12,12 +13,14 @@ import time
 from pathlib import Path
 from statistics import median
 
+from benchmarks.figures import ratio, show
 from benchmarks.orders import ROWS, project, write_orders
 from tests.harness import offline
 from tests.harness.programs import python_environment
 from tests.harness.terminal import Terminal
 
-TARGET = 0.9
+TARGET = 0.5
+PEERS = ("dlt[duckdb,parquet,filesystem]==1.31.0", "duckdb==2.0.1", "pyarrow==27.0.0")
 
 
 def with_headrace(headrace, table, files):
@@ -36,8 +39,13 @@ def with_dlt(python, folder, files):
     return list(map(float, seconds)), int(rows)
 
 
-def main(root, repeats):
-    prefix = python_environment("dlt", "dlt[duckdb,parquet,filesystem]", compiled=True)
+def figures(repeats=3):
+    with tempfile.TemporaryDirectory() as name:
+        yield from figures_in(Path(name), repeats)
+
+
+def figures_in(root, repeats):
+    prefix = python_environment("dlt", *PEERS, compiled=True)
     python = prefix / "bin" / "python"
     offline.enforce()
     files = [write_orders(root / "first.csv"), write_orders(root / "second.csv", ROWS, ROWS // 2)]
@@ -50,13 +58,14 @@ def main(root, repeats):
             theirs.append(with_dlt(python, root / f"dlt{repeat}", files))
     if {rows for _, rows in ours + theirs} != {ROWS * 3 // 2}:
         raise SystemExit(f"A table has the wrong number of rows: {ours}, {theirs}")
-    for position, name in enumerate(["first load", "half updates"]):
+    for position, name in enumerate(
+        ["From an upload of 100 MB to a merged table", "The same, half updates"]
+    ):
         own, other = (median(s[position] for s, _ in side) for side in (ours, theirs))
-        print(f"{name}: {own:.2f} s, dlt {other:.2f} s: {own / other:.2f}x (target {TARGET}x)")
+        yield ratio(name, own, other, TARGET, "dlt")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    with tempfile.TemporaryDirectory() as name:
-        main(Path(name), parser.parse_args().repeats)
+    show(figures(parser.parse_args().repeats))

@@ -14,9 +14,10 @@ from pyarrow import parquet
 
 from headrace.core.errors import BadInput
 from headrace.files.input_file import InputFile
+from headrace.files.progress import Staging
 from headrace.files.reports.values import plain
 from headrace.files.settings import FileSettings
-from headrace.files.staging import Staging, to_parquet
+from headrace.files.staging import to_parquet
 from headrace.ports.objects import ObjectInfo
 
 

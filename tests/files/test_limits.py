@@ -2,13 +2,24 @@
 
 import io
 
+import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from headrace.files.columns import Columns
+from headrace.files.readers import open_sheet
 from headrace.files.settings import FileSettings
 from headrace.files.staging import to_parquet
 from headrace.ports.warehouse import Field
-from tests.files.reading import column_of, loading, source, table_rows
+from tests.files.reading import (
+    as_parquet,
+    column_of,
+    loading,
+    refusal,
+    source,
+    table_rows,
+    workbook,
+)
 
 
 @pytest.mark.parametrize(
@@ -67,3 +78,25 @@ def test_a_time_is_staged_without_nanoseconds_and_loads_whole(site):
     assert site.upload("landing/a.csv", content).error is None
     assert site.types("raw.t") == {"v": "TIME"}
     assert table_rows(site) == [{"v": "10:30:00"}, {"v": "23:59:59.000001"}]
+
+
+def shared_text(length, rows):
+    return pa.DictionaryArray.from_arrays(pa.array([0] * rows, pa.int32()), ["a" * length])
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_text_that_many_parquet_rows_share_is_read_a_few_rows_at_a_time(is_nested):
+    column = shared_text(1_000_000, 40)
+    column = pa.ListArray.from_arrays(range(41), column) if is_nested else column
+    content = as_parquet({"v": column}, store_schema=False, dictionary_pagesize_limit=10**7)
+    request = Columns(FileSettings(), (), ()).request("a.parquet")
+    with open_sheet(source("a.parquet", content), request) as sheet:
+        heights = [block.cells.height for block in sheet.blocks]
+    assert (sum(heights), max(heights) <= 8) == (40, True)
+
+
+def test_a_small_file_of_one_long_text_in_very_many_rows_is_refused():
+    column = shared_text(1_000_000, 100_000)
+    assert "expands to over" in refusal(as_parquet({"v": column}, compression="zstd"), "a.parquet")
+    book = workbook(("S", [["a" * 32_000] * 20] * 2_000))
+    assert "expands to over" in refusal(book, "a.xlsx")

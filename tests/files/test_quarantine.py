@@ -238,7 +238,7 @@ def test_a_preview_leaves_out_the_values_that_only_an_upload_can_fill_in():
 
 def test_a_bad_file_of_a_batch_leaves_no_trace_in_the_others(monkeypatch):
     monkeypatch.setattr(base, "BLOCK_BYTES", 100)
-    monkeypatch.setattr(staging, "PART_BYTES", 1000)
+    monkeypatch.setattr("headrace.files.parts.PART_BYTES", 1000)
     bad = "id,extra\n" + "text,1\n" * 100 + "ragged\n"
     result = read({"a.csv": "id\n1\n", "b.csv": bad, "c.csv": b"\xff", "d.csv": "Title\nid\n2\n"})
     assert (result.types, result.rows) == ({"id": "INT64"}, [(1,), (2,)])

@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from headrace.files import typed
+from headrace.files.conversion import Convention
 from headrace.files.readers import base, delimited
 from headrace.files.values import bulk
-from headrace.files.values.formats import Cell, Comma, ValueFormat
+from headrace.files.values.formats import Cell, Comma, Known, ValueFormat
 from headrace.files.values.parser import INFERRED, Parser
 from headrace.ports.warehouse import Query
 from tests.files.reading import loading, read, workbook
@@ -169,11 +170,20 @@ NEARLY = st.one_of(
         r"[0-3][0-9]/[01][0-9]/20[0-9]{2}( [0-2][0-9]:[0-6][0-9](:[0-6][0-9])?)?", fullmatch=True
     ),
     st.floats().map(repr),
+    st.from_regex(r"\$?-?[0-9]{1,3}([,. ][0-9]{3}){0,2}([.,][0-9]{1,4})?( \$)?", fullmatch=True),
+    st.from_regex(
+        r"[01]?[0-9]/[0-3]?[0-9]/20[0-9]{2}( [01]?[0-9]:[0-6][0-9](:[0-6][0-9])? [AP]M)?",
+        fullmatch=True,
+    ),
 )
+KNOWN = [Known(None, False), Known(None, True), Known(0, False), Known(1, False), Known(1, True)]
 VARIANTS = [
     ValueFormat(),
     ValueFormat(decimal=","),
     ValueFormat(comma=Comma.USUAL),
+    ValueFormat(comma=Comma.USUAL, thousands=" "),
+    ValueFormat(decimal=",", thousands="."),
+    ValueFormat(unit="$"),
     ValueFormat(keeps_zeros=True),
     ValueFormat(timezone="America/Sao_Paulo"),
     ValueFormat(formats=("%Y-%d-%m",)),
@@ -181,15 +191,25 @@ VARIANTS = [
 ]
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.lists(NEARLY, min_size=20, max_size=20), st.sampled_from(VARIANTS), st.booleans())
 def test_the_fast_path_never_accepts_or_changes_what_the_parser_would_not(
     texts, value_format, strict
 ):
     for kind in INFERRED:
         parser, column = Parser(kind, value_format, Cell.TEXT, strict), pl.Series("v", texts)
-        layouts = {bulk.layout_of(column[place : place + 1], parser) for place in range(len(texts))}
-        for layout in layouts:
-            quick = column.to_frame().select(bulk.expression("v", parser, 0, layout)).to_series()
-            for written, value in zip(texts, quick, strict=True):
-                assert value is None or value == parser.parse(written), (kind, written)
+        for known in KNOWN:
+            for layout in {bulk.likely_layout([text], column, parser, known) for text in texts}:
+                quick = column.to_frame().select(bulk.expression("v", parser, known, layout))
+                for written, value in zip(texts, quick.to_series(), strict=True):
+                    if value is not None:
+                        readings = parser.readings(written)
+                        assert value == parser.value(written, readings[known.choice or 0]), written
+                        # What would be news to the convention is left to the parser.
+                        convention = Convention(known.choice)
+                        convention.weigh([readings])
+                        assert (convention.choice, convention.is_contradicted) == (
+                            known.choice,
+                            False,
+                        )
+                        assert known.has_doubt or None in readings or readings[0] == readings[1]

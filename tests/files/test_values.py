@@ -5,7 +5,6 @@ from datetime import datetime
 import pytest
 
 from headrace.core.errors import BadInput
-from headrace.files import staging
 from headrace.files.readers import base
 from tests.files.reading import column_of, read, refusal
 
@@ -226,7 +225,7 @@ def test_a_late_value_counts_and_only_a_refuted_guess_costs_another_pass(
     monkeypatch, early, late, kind, first, passes
 ):
     monkeypatch.setattr(base, "BLOCK_BYTES", 600)
-    monkeypatch.setattr(staging, "PART_BYTES", 1000)
+    monkeypatch.setattr("headrace.files.parts.PART_BYTES", 1000)
     result = column_of([early] * 300 + [late])
     assert len(result.staging.parts) > 1
     assert (result.types["v"], result.column("v")[:300]) == (kind, [first] * 300)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, BinaryIO, Protocol
 from zoneinfo import ZoneInfo
 
@@ -19,6 +20,7 @@ from headrace.ports.objects import ObjectInfo
 from headrace.ports.services import Services
 from headrace.ports.warehouse import TableRef
 from headrace.state import layout
+from headrace.state.archive import for_all
 from headrace.state.records import Report, Run, SourceFile, Status
 from headrace.state.runs import Journal
 
@@ -101,8 +103,8 @@ class StepContext:
 
     def clear_scratch(self, prefix: str | None = None) -> None:
         objects, bucket = self.services.objects, self.services.deployment.state_bucket
-        for found in list(objects.list(bucket, prefix or self.scratch)):
-            objects.delete(bucket, found.name)
+        names = [found.name for found in objects.list(bucket, prefix or self.scratch)]
+        for_all(partial(objects.delete, bucket), names)
 
     @property
     def labels(self) -> dict[str, str]:

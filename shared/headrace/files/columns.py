@@ -1,7 +1,7 @@
 """A load's columns: declared, held by the table, or inferred from every value."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from headrace.core.errors import BadInput
@@ -102,9 +102,9 @@ class Columns:
         # Every column that a file has filled, in order. None for those with a settled type.
         self.found: dict[str, Guess | None] = {}
 
-    def request(self, name: str) -> Request:
+    def request(self, name: str, found: Collection[str] = ()) -> Request:
         # In a first load of several files, the earlier ones show the later ones' header.
-        expected = self._expected or self.found
+        expected = self._expected or found
         return Request(
             name,
             self.settings.read,

@@ -12,7 +12,7 @@ from headrace.files.columns import Guess
 from headrace.files.rejects import shown
 from headrace.files.values import bulk, dates, units
 from headrace.files.values.dates import has_finer_digits
-from headrace.files.values.formats import Cell, Unfit, ValueFormat
+from headrace.files.values.formats import Cell, Known, Unfit, ValueFormat
 from headrace.files.values.numbers import UNROUNDED
 from headrace.files.values.parser import DATE_TYPES, INFERRED, NUMBERS, Parser
 
@@ -24,6 +24,10 @@ type Family = str
 
 _NO_VALUE = (Cell.ERROR, Cell.FORMULA)
 _SAMPLE = 20
+_LAYOUT_SAMPLE = 12
+# For fewer rows, the parser takes less time than another query.
+_ROUND_FROM_ROWS = 200
+_ROUNDS = 5
 _LIKE_A_DATE = re.compile(
     r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?([-/])(\d\d?|[A-Za-z]{3})\2(\d\d){1,2}"
     r"|\d\d\.\d\d\.(\d\d){1,2})([T, ]|$)"
@@ -44,6 +48,10 @@ class Convention:
     doubt: tuple[int, str] | None = None
     # Doubtful values were converted before the choice was known, and wrongly.
     has_misled: bool = False
+
+    @property
+    def known(self) -> Known:
+        return Known(self.choice, self.doubt is not None)
 
     def weigh(self, readings: Iterable[tuple[Any, Any]]) -> None:
         votes = [0, 0]
@@ -95,13 +103,12 @@ class Cells:
 
     def quickly(self, kind: str, *, strict: bool) -> pl.Expr:
         """Null for every cell that `finish` has to look at."""
-        convention, values = self.convention(kind), []
-        # Until the parser has met a date that could be either, it must see them all.
-        choice, settled = convention.choice, convention.choice if convention.doubt else None
+        known, values = self.convention(kind).known, []
+        samples = self.texts.drop_nulls().head(_LAYOUT_SAMPLE * (kind != "STRING")).to_list()
         for cell in self.present:
             parser = Parser(kind, self.value_format, cell, strict)
-            layout = bulk.layout_of(self.texts, parser, settled)
-            value = bulk.expression(self.texts.name, parser, choice, layout)
+            layout = bulk.likely_layout(samples or [""], self.texts, parser, known)
+            value = bulk.expression(self.texts.name, parser, known, layout)
             if isinstance(self.kinds, pl.Series):
                 value = pl.when(self.kinds == int(cell)).then(value)
             values.append(value)
@@ -112,10 +119,53 @@ class Cells:
         if values.null_count() == self.texts.null_count():
             return values, {}
         rows = (values.is_null() & self.texts.is_not_null()).arg_true()
-        rest, unfit = self._parse(rows.to_list(), self._entries(rows), kind, strict)
-        positions = pl.repeat(None, len(values), dtype=pl.UInt32, eager=True)
-        positions.scatter(rows, pl.int_range(len(rows), dtype=pl.UInt32, eager=True))
-        return values.fill_null(bulk.series_of(rest, kind).gather(positions)), unfit
+        before = replace(convention := self.convention(kind))
+        found, slow, assumed = self._in_rounds(rows, kind, strict)
+        rest, unfit = self._parse(slow.to_list(), self._entries(slow), kind, strict)
+        if found and (convention.choice or 0) != (assumed or 0):
+            # The first values were outvoted.
+            self.conventions[family(kind)], found, slow = before, [], rows
+            rest, unfit = self._parse(rows.to_list(), self._entries(rows), kind, strict)
+        parsed = bulk.series_of(rest, kind)
+        if parsed.null_count() < len(parsed):
+            found.append((slow, parsed))
+        for at, some in found:
+            positions = pl.repeat(None, len(values), dtype=pl.UInt32, eager=True)
+            positions.scatter(at, pl.int_range(len(at), dtype=pl.UInt32, eager=True))
+            values = values.fill_null(some.gather(positions))
+        return values, unfit
+
+    def _in_rounds(
+        self, rows: pl.Series, kind: str, strict: bool
+    ) -> tuple[list[tuple[pl.Series, pl.Series]], pl.Series, int | None]:
+        """Let a few of these rows show their layout and convention, and convert the others so.
+
+        Returns rows with their values, the rows that are left to the parser, and the choice taken.
+        """
+        trial, slow, rest = replace(self.convention(kind)), rows.clear(), rows
+        found: list[tuple[pl.Series, pl.Series]] = []
+        for _ in range(_ROUNDS):
+            if len(rest) < _ROUND_FROM_ROWS or kind in ("STRING", "JSON", "BYTES"):
+                break
+            head, rest, was_open = rest[:_SAMPLE], rest[_SAMPLE:], trial.choice is None
+            slow = pl.concat([slow, head])
+            trying = replace(self, conventions={family(kind): trial})
+            trying._parse(head.to_list(), self._entries(head), kind, strict)
+            if was_open and trial.choice:
+                # What has been converted so far was read the other way.
+                rest, found = pl.concat([rest, *(at for at, _ in found)]).sort(), []
+            some = trying._only(rest)
+            values = some.texts.to_frame().select(some.quickly(kind, strict=strict)).to_series()
+            is_done = values.is_not_null()
+            if not is_done.any():
+                break
+            found.append((rest.filter(is_done), values.drop_nulls()))
+            rest = rest.filter(~is_done)
+        return found, pl.concat([slow, rest]).sort(), trial.choice
+
+    def _only(self, rows: pl.Series) -> "Cells":
+        kinds = self.kinds.gather(rows) if isinstance(self.kinds, pl.Series) else self.kinds
+        return replace(self, texts=self.texts.gather(rows), kinds=kinds, lines=self.lines[rows])
 
     def one_by_one(self, kind: str, *, strict: bool) -> tuple[pl.Series, Unfits]:
         """What `quickly` and `finish` give, in less time if there are only a few rows."""

@@ -1,7 +1,7 @@
 """The rules that a step or a table declares for the values of a column."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
@@ -11,9 +11,12 @@ from headrace.files.values.formats import IF_EXCESS
 from headrace.files.values.numbers import DIGITS, EMBEDDED_BIGNUMERIC_DIGITS, digits_of
 from headrace.ports.warehouse import Field
 
+# The text of a column's cells in some rows, or in all.
+type Texts = Callable[[pl.Series | None], pl.Series]
+
 
 def breaches(
-    column: Column, values: pl.Series, texts: pl.Series, timezone: str
+    column: Column, values: pl.Series, texts: Texts, timezone: str
 ) -> Iterator[tuple[pl.Series, str]]:
     """For each rule, which rows break it, and how the sentence about one's value goes on."""
 
@@ -35,7 +38,7 @@ def breaches(
         yield ~is_allowed, f"is not among the allowed values: {', '.join(column.allowed):.200}."
     if column.pattern is not None:
         matches = re.compile(column.pattern).fullmatch
-        trimmed = texts if column.type == "STRING" else texts.str.strip_chars()
+        trimmed = texts(None) if column.type == "STRING" else texts(None).str.strip_chars()
         odd = [text for text in trimmed.drop_nulls().unique().to_list() if not matches(text)]
         if odd:
             is_odd = trimmed.is_in(odd) & values.is_not_null()

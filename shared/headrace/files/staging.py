@@ -4,10 +4,10 @@ import io
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
@@ -16,16 +16,17 @@ from msgspec import structs
 from headrace.core.errors import BadInput
 from headrace.files.columns import Columns
 from headrace.files.conversion import Convention
-from headrace.files.input_file import Choices, InputFile
-from headrace.files.names import PROVENANCE, RUN_ID, SOURCE_MEMBER, SOURCE_URI, UPLOADED_AT
+from headrace.files.input_file import InputFile
+from headrace.files.names import PROVENANCE, SOURCE_MEMBER
+from headrace.files.parts import Parts, write_part
 from headrace.files.private import hiding, is_hiding
+from headrace.files.progress import FileProgress, Paused, Progress, Staging, Tally
 from headrace.files.readers import fetched_ahead, open_sheet
 from headrace.files.readers.archives import files_in
-from headrace.files.readers.base import BLOCK_BYTES, Block, Request, Sheet
-from headrace.files.rejects import Fault, Form, RejectedRow, Rejects
+from headrace.files.readers.base import BLOCK_BYTES, Block, Request, Sheet, originals_of
+from headrace.files.rejects import Fault, RejectedRow, Rejects
 from headrace.files.settings import FileSettings
 from headrace.files.typed import Conventions, TypedFile
-from headrace.files.values.bulk import DTYPES
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field
 from headrace.spec.secrets import Secret
@@ -34,33 +35,9 @@ from headrace.spec.secrets import Secret
 KEPT_OF_FAILED = 1000
 _RECORD_BYTES = 4_000_000
 _FAULTS_IN_MESSAGE = 3
-PART_BYTES = 12_000_000
-# What a cell costs beyond its value, and a column of a frame beyond its cells.
-_CELL_BYTES, _COLUMN_BYTES = 8, 400
 
-
-@dataclass
-class Staging:
-    fields: tuple[Field, ...] = ()
-    # The names that `keep` and `quarantine` gave to what is to be used. They may have had more.
-    parts: tuple[str, ...] = ()
-    rejects: list[str] = field(default_factory=list)
-    rows: int = 0
-    # With the rows of refused files.
-    rejected: int = 0
-    # The files of which nothing is staged, and why.
-    refused: dict[ObjectInfo, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    # The new columns that may have become STRING by accident, and why.
-    text_by_default: dict[str, str] = field(default_factory=dict)
-    # Of an archive, that of its first member.
-    forms: dict[ObjectInfo, Form] = field(default_factory=dict)
-    # The columns that each file with good rows has.
-    filled: dict[ObjectInfo, set[str]] = field(default_factory=dict)
-    # The uploads that have good rows.
-    with_rows: set[ObjectInfo] = field(default_factory=set)
-    # Of the last upload, by member.
-    choices: dict[str, Choices] = field(default_factory=dict)
+# Whether to pause, given the parts so far and whether going on from here would be cheap.
+type Pausing = Callable[[int, bool], bool]
 
 
 @dataclass(frozen=True)
@@ -95,161 +72,81 @@ def to_parquet(
     is_embedded: bool = False,
     excerpts: Mapping[ObjectInfo, Excerpt] | None = None,
     reveal: Callable[[Secret], str] = lambda _: "",
+    measure: Callable[[str, pl.DataFrame], None] = lambda *_: None,
+    progress: Progress | None = None,
+    should_pause: Pausing = lambda *_: False,
 ) -> Staging:
     """Hand `keep` each part, and `quarantine` the rejected rows. Both return a name.
 
     The table's columns that no file has are left out, unless they are `wanted`.
     A bad file raises Refused; with `sets_aside`, only if no file is good.
+    After it has raised Paused, call it again with the same arguments and that `progress`.
     """
     columns = Columns(settings, table_fields, keys, wanted, is_embedded=is_embedded)
     hash_keys = {name: reveal(c.hash).encode() for name, c in settings.columns.items() if c.hash}
-    memory = _Memory(columns, excerpts or {}, hash_keys)
-    memory.conventions.update({file: each.conventions for file, each in memory.excerpts.items()})
+    job, progress = (
+        _Job(columns, excerpts or {}, hash_keys, quarantine, should_pause),
+        progress or Progress(),
+    )
+    columns.found = progress.learnt.found
+    progress.learnt.conventions |= {file: each.conventions for file, each in job.excerpts.items()}
+
+    def store(rows: pl.DataFrame) -> str:
+        measure(name := keep(write_part(rows)), rows)
+        return name
+
     while True:
         with hiding(bool(settings.private_columns)), ThreadPoolExecutor(2) as pool:
-            attempt = _Pass(memory, Parts(keep, pool, run_id), quarantine, pool)
-            if staging := attempt.run(sources, sets_aside):
+            parts = Parts(progress.written, store, pool, run_id)
+            if staging := _Pass(job, progress, parts, pool).run(sources, sets_aside):
                 return staging
+        progress = Progress(progress.learnt)
 
 
-@dataclass
-class _Memory:
-    """What one pass over the files has learnt for the next."""
-
+@dataclass(frozen=True)
+class _Job:
     columns: Columns
     excerpts: Mapping[ObjectInfo, Excerpt]
     hash_keys: Mapping[str, bytes]
-    conventions: defaultdict[ObjectInfo, Conventions] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
-    # For each refused file: why, how many rows it has, and those of them that are kept.
-    refused: dict[ObjectInfo, tuple[str, int, list[Rejects]]] = field(default_factory=dict)
-    has_members: bool = False
-
-    def fields(self) -> list[Field]:
-        return [*self.columns.fields(), *([SOURCE_MEMBER] if self.has_members else [])]
-
-
-@dataclass
-class _Tally:
-    """Of one upload. The members of an archive load together, or not at all."""
-
-    version: ObjectInfo
-    read: int = 0
-    # Of `read`, the rows outside an excerpt.
-    elsewhere: int = 0
-    rejected: int = 0
-    faults: list[Fault] = field(default_factory=list)
-    first_rejects: list[Rejects] = field(default_factory=list)
-    is_misread: bool = False
-    # The columns of each file in it that has good rows.
-    filled: dict[ObjectInfo, set[str]] = field(default_factory=dict)
-
-
-class Parts:
-    """Each part is written while the next is gathered. BigQuery needs all to have one schema."""
-
-    def __init__(
-        self, keep: Callable[[io.BytesIO], str], pool: ThreadPoolExecutor, run_id: str
-    ) -> None:
-        self._keep, self._pool, self._run_id = keep, pool, run_id
-        self._waiting: list[tuple[ObjectInfo, pl.DataFrame]] = []
-        self._size = 0
-        self._written: list[Future[str]] = []
-        self._written_files: set[ObjectInfo] = set()
-        self._fields: Sequence[Field] | None = None
-        # What has been written is wrong, so that the files must be read again.
-        self.is_spoilt = False
-
-    def add(self, file: ObjectInfo, rows: pl.DataFrame, fields: Callable[[], list[Field]]) -> None:
-        if self.is_spoilt or rows.is_empty():
-            return
-        if self._size > PART_BYTES and self._may_write(current := fields()):
-            if self._written:
-                self._written[-1].result()
-            self._written_files.update(file for file, _ in self._waiting)
-            self._written.append(self._pool.submit(self._write, self._waiting, current))
-            self._waiting, self._size = [], 0
-        self._waiting.append((file, rows))
-        width = len(self._fields or ()) or rows.width
-        self._size += int(rows.estimated_size()) + width * (
-            rows.height * _CELL_BYTES + _COLUMN_BYTES
-        )
-
-    def withdraw(self, file: ObjectInfo) -> None:
-        self._waiting = [(other, rows) for other, rows in self._waiting if other != file]
-        self.is_spoilt |= file in self._written_files
-
-    def finish(self, fields: Sequence[Field]) -> tuple[str, ...] | None:
-        """The names that `keep` gave the parts. None if they are spoilt."""
-        names = [part.result() for part in self._written]
-        if not self._may_write(fields):
-            return None
-        return (*names, self._write(self._waiting, fields)) if self._waiting else tuple(names)
-
-    def _may_write(self, fields: Sequence[Field]) -> bool:
-        self.is_spoilt |= self._fields is not None and self._fields != fields
-        self._fields = fields
-        return not self.is_spoilt
-
-    def _write(
-        self, waiting: list[tuple[ObjectInfo, pl.DataFrame]], fields: Sequence[Field]
-    ) -> str:
-        rows = pl.concat([rows for _, rows in waiting], how="diagonal", rechunk=len(waiting) > 100)
-        files = pl.DataFrame(
-            [(file.uri, file.created, self._run_id, each.height) for file, each in waiting],
-            schema={
-                # As categories they are written once a part, instead of once a row.
-                SOURCE_URI: pl.Enum(list(dict.fromkeys(file.uri for file, _ in waiting))),
-                UPLOADED_AT: DTYPES["TIMESTAMP"],
-                RUN_ID: pl.Enum([self._run_id]),
-                "rows": pl.Int64,
-            },
-            orient="row",
-        )
-        positions = pl.select(
-            pl.int_range(files.height).repeat_by(files["rows"]).explode()
-        ).to_series()
-        rows = rows.hstack(files.drop("rows")[positions])
-        present = set(rows.columns)
-        columns = (as_staged(field, field.name in present) for field in (*fields, *PROVENANCE))
-        return self._keep(write_part(rows.select(columns)))
+    quarantine: Callable[[list[Rejects]], str]
+    should_pause: Pausing
 
 
 class _Pass:
     def __init__(
-        self,
-        memory: _Memory,
-        parts: Parts,
-        quarantine: Callable[[list[Rejects]], str],
-        pool: ThreadPoolExecutor,
+        self, job: _Job, progress: Progress, parts: Parts, pool: ThreadPoolExecutor
     ) -> None:
-        self._memory, self._parts, self._quarantine, self._pool = memory, parts, quarantine, pool
-        self._columns, self._settings = memory.columns, memory.columns.settings
-        self._result = Staging()
+        self._job, self._progress, self._parts, self._pool = job, progress, parts, pool
+        self._columns, self._settings = job.columns, job.columns.settings
+        self._learnt, self._written, self._result = (
+            progress.learnt,
+            progress.written,
+            progress.result,
+        )
         self._rejects: list[Rejects] = []
         self._rejects_size = 0
+        # No pause comes before some work, or a staging might never end.
+        self._has_worked = False
 
     def run(self, sources: Sequence[InputFile], sets_aside: bool) -> Staging | None:
         """None if another pass is needed."""
-        memory, result = self._memory, self._result
-        remaining = [source for source in sources if source.version not in memory.refused]
-        with closing(fetched_ahead(remaining)) as fetched:
+        progress, refused, result = self._progress, self._learnt.refused, self._result
+        with closing(fetched_ahead(sources[progress.uploads_done :])) as fetched:
             for source in fetched:
-                if not self._stage(source) and not sets_aside:
+                if source.version not in refused and not self._stage(source) and not sets_aside:
                     break
-        is_failure = bool(memory.refused) and (
-            not sets_aside or len(memory.refused) == len(sources)
-        )
-        fields = memory.fields()
+                progress.uploads_done, progress.tally = progress.uploads_done + 1, None
+        is_failure = bool(refused) and (not sets_aside or len(refused) == len(sources))
+        fields = self._fields()
         if is_failure:
             self._result = result = Staging()
             self._rejects = []
-        elif (parts := self._parts.finish(fields)) is None:
-            return None
         else:
-            result.parts = parts
-        for version, (cause, rows, rejects) in memory.refused.items():
+            self._parts.flush(fields)
+            if self._written.is_spoilt:
+                return None
+            result.parts = tuple(self._written.names)
+        for version, (cause, rows, rejects) in refused.items():
             result.refused[version] = cause
             result.rejected += rows
             for each in (Rejects(file=version, refusal=cause), *rejects):
@@ -267,75 +164,111 @@ class _Pass:
         result.fields = (*fields, *PROVENANCE)
         return result
 
+    def _fields(self) -> list[Field]:
+        return [*self._columns.fields(), *([SOURCE_MEMBER] if self._learnt.has_members else [])]
+
+    def _pause_if_due(self, *, is_cheap: bool) -> None:
+        if self._has_worked and self._job.should_pause(len(self._written.names), is_cheap):
+            self._parts.flush(self._fields())
+            self._store_rejects()
+            self._learnt.found = self._columns.found
+            raise Paused(self._progress)
+
     def _stage(self, source: InputFile) -> bool:
-        version, tally = source.version, _Tally(source.version)
-        found, stored = dict(self._columns.found), len(self._result.rejects)
-        files = files_in(source, self._settings.read.members, self._result.notes)
+        version, result = source.version, self._result
+        self._pause_if_due(is_cheap=True)
+        tally = self._progress.tally or Tally(
+            version, dict(self._columns.found), len(result.rejects)
+        )
+        notes, self._progress.tally = [] if self._progress.tally else result.notes, tally
         try:
-            with closing(files):
-                for file in files:
+            with closing(files_in(source, self._settings.read.members, notes)) as files:
+                for file in itertools.islice(files, tally.members_done, None):
                     self._read(file, tally)
+                    tally.members_done, tally.file = tally.members_done + 1, None
             self._judge(tally)
         except BadInput as error:
             # The file must leave no trace, not even in the types of the others' columns.
-            self._parts.is_spoilt |= stored < len(self._result.rejects)
+            self._written.is_spoilt |= tally.stored < len(result.rejects)
             self._parts.withdraw(version)
-            self._columns.found = found
+            self._columns.found = tally.found
             self._rejects = [each for each in self._rejects if each.file != version]
-            self._memory.refused[version] = str(error), tally.read, tally.first_rejects
+            self._learnt.refused[version] = str(error), tally.read, tally.first_rejects
             return False
-        self._result.rows += tally.read - tally.elsewhere - tally.rejected
-        self._result.rejected += tally.rejected
-        self._result.filled |= tally.filled
-        self._result.with_rows.update([version] if tally.filled else [])
+        result.rows += tally.read - tally.elsewhere - tally.rejected
+        result.rejected += tally.rejected
+        result.filled |= tally.filled
+        result.with_rows.update([version] if tally.filled else [])
         return True
 
-    def _read(self, source: InputFile, tally: _Tally) -> None:
-        version, good_before = source.version, tally.read - tally.rejected
-        self._memory.has_members |= source.member is not None
-        request, excerpt = self._columns.request(version.name), self._memory.excerpts.get(version)
-        with open_sheet(source, request) as whole:
-            sheet = replace(whole, blocks=excerpt.blocks(whole, request)) if excerpt else whole
-            if is_hiding():
-                form = structs.replace(sheet.form, heading="", is_private=True)
-                sheet = replace(sheet, form=form)
+    def _read(self, source: InputFile, tally: Tally) -> None:
+        version, excerpt = source.version, self._job.excerpts.get(source.version)
+        self._learnt.has_members |= source.member is not None
+        at = tally.file or FileProgress(dict(self._columns.found), tally.read - tally.rejected)
+        tally.file, request = at, self._columns.request(version.name, at.found)
+        if at.place:
+            request = replace(request, start=at.place, rows_above=at.totals.rows)
+        with open_sheet(source, request) as sheet:
+            blocks = excerpt.blocks(sheet, request) if excerpt else sheet.blocks
+            blocks = itertools.islice(blocks, 0 if at.place else at.blocks, None)
+            form = (
+                structs.replace(sheet.form, heading="", is_private=True)
+                if is_hiding()
+                else sheet.form
+            )
             if excerpt:
                 tally.read = tally.elsewhere = excerpt.other_rows
-            conventions = self._memory.conventions[version]
-            given = source.choices.get(source.member or "") or source.choices.get("", {})
-            for column, choices in given.items():
-                conventions.setdefault(column, {k: Convention(c) for k, c in choices.items()})
             file = TypedFile(
                 source,
-                sheet,
+                replace(sheet, blocks=blocks, form=form),
                 self._columns,
-                conventions,
+                self._conventions_of(source),
+                is_misread=tally.is_misread,
+                binding=at.binding,
                 has_lines=not excerpt,
-                hash_keys=self._memory.hash_keys,
+                hash_keys=self._job.hash_keys,
+                totals=at.totals,
             )
-            is_large = version.size > BLOCK_BYTES or (sheet.form.is_packed and not source.member)
-            with closing(self._ahead(sheet.blocks, is_large)) as blocks:
-                for block in blocks:
-                    rows, faults = file.convert(block)
-                    self._parts.is_spoilt |= file.is_retyped or file.is_misread
-                    tally.read += block.cells.height + len(block.faults)
-                    if faults:
-                        self._reject(file, block, faults, tally)
-                    if source.member is not None:
-                        rows = rows.with_columns(pl.lit(source.member).alias(SOURCE_MEMBER.name))
-                    if not self._has_failed(tally):
-                        self._parts.add(tally.version, rows, self._memory.fields)
+            self._convert(file, at, tally)
         self._result.notes += file.review()
-        self._result.forms.setdefault(tally.version, sheet.form)
+        self._result.forms.setdefault(tally.version, form)
         self._result.choices[source.member or ""] = {
             column: {kind: c.choice for kind, c in each.items() if c.choice is not None}
-            for column, each in conventions.items()
+            for column, each in file.conventions.items()
         }
-        tally.is_misread |= file.is_misread
-        if tally.read - tally.rejected > good_before:
+        if tally.read - tally.rejected > at.good_before:
             tally.filled[version] = {*file.binding.headers, *source.values}
 
-    def _judge(self, tally: _Tally) -> None:
+    def _conventions_of(self, source: InputFile) -> Conventions:
+        conventions = self._learnt.conventions.setdefault(source.version, {})
+        given = source.choices.get(source.member or "") or source.choices.get("", {})
+        for column, choices in given.items():
+            conventions.setdefault(column, {kind: Convention(c) for kind, c in choices.items()})
+        return conventions
+
+    def _convert(self, file: TypedFile, at: FileProgress, tally: Tally) -> None:
+        source, form = file.source, file.sheet.form
+        is_large = source.version.size > BLOCK_BYTES or (form.is_packed and not source.member)
+        can_seek = not form.is_packed and form.encoding.lower().startswith(("utf-8", "utf8"))
+        with closing(self._ahead(file.sheet.blocks, is_large)) as blocks:
+            for block in blocks:
+                # Without any place, a reader goes on by passing over the blocks that it has given.
+                if block.place or not at.place:
+                    at.place = block.place
+                    self._pause_if_due(is_cheap=can_seek and block.place is not None)
+                rows, faults = file.convert(block)
+                self._written.is_spoilt |= file.is_retyped or file.is_misread
+                tally.is_misread |= file.is_misread
+                tally.read += block.cells.height + len(block.faults)
+                if faults:
+                    self._reject(file, block, faults, tally)
+                if source.member is not None:
+                    rows = rows.with_columns(pl.lit(source.member).alias(SOURCE_MEMBER.name))
+                if not self._has_failed(tally):
+                    self._parts.add(tally.version, rows, self._fields)
+                at.blocks, self._has_worked = at.blocks + 1, True
+
+    def _judge(self, tally: Tally) -> None:
         name, settings = tally.version.name, self._settings
         # What was rejected under a wrong guess may be good, so the next pass judges.
         if not tally.is_misread and not settings.tolerates(tally.rejected, tally.read):
@@ -343,7 +276,7 @@ class _Pass:
             drift = self._columns.drift(tally.faults)
             raise BadInput(f"{verdict} Fix the file and upload it again.{drift}")
 
-    def _has_failed(self, tally: _Tally) -> bool:
+    def _has_failed(self, tally: Tally) -> bool:
         """A share can only be judged at the end."""
         limit = self._settings.max_rejected
         return isinstance(limit, int) and tally.rejected > limit
@@ -364,7 +297,7 @@ class _Pass:
             # The file must not be closed under its reader.
             coming.exception()
 
-    def _reject(self, file: TypedFile, block: Block, faults: list[Fault], tally: _Tally) -> None:
+    def _reject(self, file: TypedFile, block: Block, faults: list[Fault], tally: Tally) -> None:
         if is_private := is_hiding():
             faults = [fault._replace(value=None) for fault in faults]
         room = max(KEPT_OF_FAILED - tally.rejected, 0)
@@ -373,16 +306,20 @@ class _Pass:
             fault._replace(line=fault.line if file.has_lines else 0, member=file.source.member)
             for fault in faults[: _FAULTS_IN_MESSAGE - len(tally.faults)]
         ]
-        is_wanted = not (self._has_failed(tally) or self._parts.is_spoilt)
-        by_line = itertools.groupby(faults, lambda fault: fault.line)
+        is_wanted = not (self._has_failed(tally) or self._written.is_spoilt)
+        grouped = itertools.groupby(faults, lambda fault: fault.line)
+        by_line = {
+            line: list(its) for line, its in itertools.islice(grouped, None if is_wanted else room)
+        }
+        texts = [""] * len(by_line) if is_private else originals_of(block, list(by_line))
         rows = [
             RejectedRow(
                 line=line if file.has_lines else 0,
                 faults=[(fault.column, fault.value, fault.reason) for fault in its_faults],
-                original="" if is_private else block.original(line),
+                original=text,
                 member=file.source.member,
             )
-            for line, its_faults in itertools.islice(by_line, None if is_wanted else room)
+            for (line, its_faults), text in zip(by_line.items(), texts, strict=True)
         ]
         version, form = tally.version, file.sheet.form
         if room:
@@ -398,7 +335,7 @@ class _Pass:
 
     def _store_rejects(self) -> None:
         if self._rejects:
-            self._result.rejects.append(self._quarantine(self._rejects))
+            self._result.rejects.append(self._job.quarantine(self._rejects))
         self._rejects, self._rejects_size = [], 0
 
 
@@ -413,24 +350,8 @@ def too_many(
     )
 
 
-def write_part(rows: pl.DataFrame) -> io.BytesIO:
-    part = io.BytesIO()
-    rows.write_parquet(part, compression="snappy", statistics=False)
-    part.seek(0)
-    return part
-
-
 def notes_on_text(reasons: dict[str, str]) -> list[str]:
     alike = defaultdict(list)
     for name, why in reasons.items():
         alike[why].append(name)
     return [f"{', '.join(names):.1000} became STRING {why}" for why, names in alike.items()]
-
-
-def as_staged(field: Field, is_present: bool) -> pl.Expr:
-    column = (
-        pl.col(field.name) if is_present else pl.lit(None, DTYPES[field.type]).alias(field.name)
-    )
-    if field.type == "TIME":
-        return column.dt.to_string("%H:%M:%S%.6f").str.strip_suffix(".000000")
-    return column

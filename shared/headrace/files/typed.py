@@ -1,8 +1,9 @@
 """One reading of one file: typed rows, and the faults of those that cannot be loaded."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import polars as pl
 
@@ -14,10 +15,10 @@ from headrace.files.names import SOURCE_LINE
 from headrace.files.private import keyed_hash
 from headrace.files.readers.base import Block, Sheet
 from headrace.files.rejects import Fault, at_line, shown
-from headrace.files.rules import beyond_embedded, breaches, excesses
+from headrace.files.rules import Texts, beyond_embedded, breaches, excesses
 from headrace.files.settings import Trailer
 from headrace.files.trailer import ControlTotals
-from headrace.files.values.bulk import series_of
+from headrace.files.values.bulk import DTYPES, series_of
 from headrace.files.values.formats import Cell, Unfit, ValueFormat
 
 # Below this, starting a Polars query takes longer than parsing each value.
@@ -48,6 +49,7 @@ class TypedFile:
         """The good rows, without the columns that they leave empty, and the others' faults."""
         columns, name, cells = self.columns, self.source.version.name, block.cells
         if markers := columns.settings.read.null_values:
+            cells = _as_text(block, cells.columns[:-1])
             each = pl.exclude(SOURCE_LINE)
             cells = cells.with_columns(pl.when(~each.is_in(markers)).then(each).name.keep())
         series = cells.get_columns()
@@ -69,18 +71,25 @@ class TypedFile:
             if stated and columns.found[column] == Guess():
                 columns.found[column] = Guess(stated, is_stated=True)
         lines = series[-1]
+        positions = {column: at for column, at in positions.items() if int(at) not in unfilled}
+        ready = {c: at for c, at in positions.items() if self._is_ready(c, series[int(at)])}
+        if block.texts and not markers:
+            cells = _as_text(block, [at for c, at in positions.items() if c not in ready])
         filled = {
-            column: self._cells(column, series[int(position)], block.kinds.get(position), lines)
+            column: self._cells(column, cells[position], block.kinds.get(position), lines)
             for column, position in positions.items()
-            if int(position) not in unfilled
+            if column not in ready
         }
         values, faults = self._values(cells, filled)
+        values = {c: cells[at] if c in ready else values[c] for c, at in positions.items()}
         self._add_to_sums(filled)
-        texts = {column: each.texts for column, each in filled.items()}
+        texts: dict[str, Texts] = {column: _texts_of(each.texts) for column, each in filled.items()}
+        if block.texts:
+            texts |= {column: partial(block.texts, at) for column, at in ready.items()}
         for column, fill_in in self.source.values.items():
             text = fill_in()
             values[column] = self._constant(column, text, cells.height)
-            texts[column] = pl.repeat(text, cells.height, dtype=pl.String, eager=True)
+            texts[column] = _texts_of(pl.repeat(text, cells.height, dtype=pl.String, eager=True))
         faults += self._breaches(values, texts, lines, faults)
         for column in values.keys() & self.hash_keys.keys():
             values[column] = _hashed(values[column], self.hash_keys[column])
@@ -100,6 +109,14 @@ class TypedFile:
                 where = at_line(objection[0] if self.has_lines else 0)
                 raise BadInput(f"{name} {where}, column {column}: {objection[1]}")
         return [*self.sheet.notes, *notes, *self._review_footer()]
+
+    def _is_ready(self, column: str, cells: pl.Series) -> bool:
+        """Whether the file has typed them just as the column is to hold them."""
+        if cells.dtype == pl.String or cells.dtype != DTYPES[self.columns.type_of(column)]:
+            return False
+        guess, declared = self.columns.found[column], self.columns.settings.columns.get(column)
+        is_changed = declared and (declared.excess_digits != "refuse" or declared.unit)
+        return (guess is None or guess.is_stated) and not is_changed
 
     def _review_footer(self) -> list[str]:
         name, footer = self.source.version.name, self.sheet.footer
@@ -230,7 +247,7 @@ class TypedFile:
     def _breaches(
         self,
         values: dict[str, pl.Series],
-        texts: dict[str, pl.Series],
+        texts: dict[str, Texts],
         lines: pl.Series,
         unfit: list[Fault],
     ) -> list[Fault]:
@@ -258,11 +275,19 @@ class TypedFile:
                 *([beyond_embedded(series)] if is_narrowed else ()),
             ):
                 if is_broken.any():
-                    broken = zip(
-                        lines.filter(is_broken), texts[name].filter(is_broken), strict=True
-                    )
+                    rows = is_broken.arg_true()
+                    broken = zip(lines[rows].to_list(), texts[name](rows).to_list(), strict=True)
                     faults += [Fault(n, name, text, f"{shown(text)} {how}") for n, text in broken]
         return faults
+
+
+def _as_text(block: Block, positions: Iterable[str]) -> pl.DataFrame:
+    typed = [position for position in positions if block.cells.schema[position] != pl.String]
+    return block.cells.with_columns(block.texts(at, None) for at in typed if block.texts)
+
+
+def _texts_of(texts: pl.Series) -> Texts:
+    return lambda rows: texts if rows is None else texts.gather(rows)
 
 
 def _hashed(texts: pl.Series, key: bytes) -> pl.Series:

@@ -19,7 +19,6 @@ from headrace.project.compiler import ProjectContext, compile_pipeline
 from headrace.project.cycles import check_cycles
 from headrace.project.environments import Patch, check_exists, environments_in
 from headrace.project.invalid import InvalidPipeline, readable_triggers
-from headrace.project.json_schema import json_schemas
 from headrace.spec.base import suggest
 from headrace.spec.document import Document, Problem
 from headrace.spec.fields import Surroundings
@@ -175,6 +174,8 @@ def _imported(registry: Mapping[str, str]) -> dict[str, Any]:
 
 
 def schemas() -> dict[str, dict[str, Any]]:
+    from headrace.project.json_schema import json_schemas  # slow to import
+
     return json_schemas(_imported(STEPS), _imported(CONNECTIONS))
 
 

@@ -3,9 +3,9 @@
 import codecs
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import polars as pl
 
@@ -17,10 +17,16 @@ from headrace.files.settings import ReadSettings
 from headrace.files.values.formats import Cell, Comma
 
 # Together they bound the memory of a block, whether its cells are long or many.
-BLOCK_BYTES = 8_000_000
+BLOCK_BYTES = 3_000_000
 BLOCK_CELLS = 500_000
 # Ctrl-Z, with which DOS tools end a file.
 END_OF_FILE = b"\x1a"
+
+
+class Place(NamedTuple):
+    # In a text, after its decoding. In a file of rows, it has no meaning.
+    offset: int
+    line: int
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,9 @@ class Request:
     type_of: Callable[[str], str | None]
     # Whether that column is JSON, also if this load's files have only now shown it to be.
     holds_json: Callable[[str], bool]
+    # To go on with a file: the place of the block to give first, and the rows above that.
+    start: Place | None = None
+    rows_above: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,12 @@ class Block:
     kinds: Mapping[str, Cell | pl.Series] = field(default_factory=dict)
     # Rows that could not be split into cells.
     faults: Sequence[Fault] = ()
+    # Where a reader can start again with just this block, if it can.
+    place: Place | None = None
+    # Where `cells` keeps a file's own types: the text of a column, in some rows or in all.
+    texts: Callable[[str, pl.Series | None], pl.Series] | None = None
+    # As `original`, where many lines take no longer than one.
+    originals: Callable[[Sequence[int]], Sequence[str]] | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +110,31 @@ def cell_kinds(columns: Sequence[Sequence[Cell | None]]) -> dict[str, Cell | pl.
     return kinds
 
 
+def originals_of(block: Block, lines: Sequence[int]) -> Sequence[str]:
+    return block.originals(lines) if block.originals else list(map(block.original, lines))
+
+
+def with_rows(block: Block, cells: pl.DataFrame, kinds: Mapping[str, Cell]) -> Block:
+    """With more rows among its own. They may lack columns, and have one kind in each."""
+    joined = pl.concat([block.cells, cells], how="diagonal")
+    merged = {**block.kinds, **kinds}
+    if block.cells.is_empty():
+        return replace(block, cells=joined, kinds=merged)
+    order = joined[SOURCE_LINE].arg_sort()
+    for position in merged:
+        own, other = block.kinds.get(position, merged[position]), kinds.get(position)
+        if isinstance(own, pl.Series) or other not in (own, None):
+            both = [kinds_of(own, block.cells.height), kinds_of(other, cells.height)]
+            merged[position] = pl.concat(both).gather(order)
+    return replace(block, cells=joined[order], kinds=merged)
+
+
+def kinds_of(kind: Cell | pl.Series | None, height: int) -> pl.Series:
+    if isinstance(kind, pl.Series):
+        return kind
+    return pl.repeat(None if kind is None else int(kind), height, dtype=pl.UInt8, eager=True)
+
+
 def lines_of(piece: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(piece), encoding="utf-8", newline="")
 
@@ -122,7 +162,7 @@ class Text:
             self._decoder = io.TextIOWrapper(stream, encoding=self._encoding, newline="")
         # The line on which the next piece starts.
         self.line = 1
-        self.is_at_end = False
+        self.is_at_end, self._offset, self._stripped = False, 0, 0
         # The length of the last piece, and whether it held no whole row.
         self._taken, self._is_stuck = 0, False
         self._held = self._read().removeprefix(codecs.BOM_UTF8)
@@ -132,6 +172,19 @@ class Text:
     def start(self) -> bytes:
         """Enough of the beginning to tell one format from another."""
         return self._held[:4096].lstrip()
+
+    @property
+    def place(self) -> Place:
+        """Where the piece that was last taken starts, until it is given back."""
+        return Place(self._offset - len(self._held) - self._taken - self._stripped, self.line)
+
+    def go_to(self, place: Place) -> None:
+        if self._decoder is None:
+            self._offset, self._held, self.is_at_end = self._stream.seek(place.offset), b"", False
+        while self._offset < place.offset and not self.is_at_end:
+            self._held = self._read()
+        self._held = self._held[max(len(self._held) - (self._offset - place.offset), 0) :]
+        self.line = place.line
 
     def head(self) -> bytes:
         """The first megabytes, before anything is taken."""
@@ -166,7 +219,8 @@ class Text:
         else:
             self._held = b""
             if _may_end_file(data):
-                data = data.rstrip(END_OF_FILE + b"\r\n")
+                whole, data = data, data.rstrip(END_OF_FILE + b"\r\n")
+                self._stripped += len(whole) - len(data)
         self._taken = len(data)
         if not data.isascii():
             try:
@@ -183,7 +237,9 @@ class Text:
         try:
             data = (self._decoder or self._stream).read(BLOCK_BYTES)
             self.is_at_end = len(data) < BLOCK_BYTES
-            return data.encode() if isinstance(data, str) else data
+            data = data.encode() if isinstance(data, str) else data
+            self._offset += len(data)
+            return data
         except UnicodeError:
             raise self._wrong_encoding() from None
 

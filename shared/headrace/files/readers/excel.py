@@ -4,16 +4,18 @@ import itertools
 import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Any
+
+import polars as pl
 
 from headrace.core.errors import BadInput
+from headrace.files.names import SOURCE_LINE
 from headrace.files.readers.base import (
     BLOCK_CELLS,
     Block,
     Request,
     Sheet,
-    cell_kinds,
     check_width,
-    text_cells,
 )
 from headrace.files.readers.margins import (
     REPEATED,
@@ -24,11 +26,11 @@ from headrace.files.readers.margins import (
     sample_of,
     split_footer,
 )
-from headrace.files.readers.workbook import Entry, Workbook, Xls, explained
+from headrace.files.readers.workbook import Workbook, Xls, column_of, entry, explained
 from headrace.files.readers.xlsx import Xlsx
 from headrace.files.rejects import Fault, Form
 
-type _Rows = Iterator[list[Entry]]
+type _Rows = Iterator[list[Any]]
 
 _DAY_ZERO = {
     False: datetime.fromisoformat("1899-12-30"),
@@ -89,34 +91,47 @@ def _opened(book: Workbook, name: str, request: Request) -> tuple[str, Sample, _
     return name, sample_of(map(_texts, ahead), request), rows
 
 
-def _texts(row: Sequence[Entry]) -> list[str]:
-    return [entry[0] if entry else "" for entry in row]
+def _texts(row: Sequence[Any]) -> list[str]:
+    return [found[0] if found else "" for found in map(entry, row)]
 
 
 def _blocks(rows: _Rows, headers: list[str], header_row: int, name: str) -> Iterator[Block]:
-    numbered = itertools.islice(enumerate(rows, 1), header_row, None)
-    size = max(BLOCK_CELLS // 4 // len(headers), 1)
+    rows, first = itertools.islice(rows, header_row, None), header_row + 1
+    size = max(BLOCK_CELLS // 2 // len(headers), 1)
     while True:
         with explained(name):
-            batch = dict(itertools.islice(numbered, size))
-        kept, faults = {}, []
-        for line, row in batch.items():
-            texts = _texts(row)
-            if texts == headers and sum(map(bool, headers)) > 1:
-                faults.append(Fault(line, None, ", ".join(texts), REPEATED))
-            elif "".join(texts).strip():
-                kept[line] = row
-        columns = list(zip(*kept.values(), strict=True)) or [()] * len(headers)
-
-        def original(line: int, batch: dict[int, list[Entry]] = batch) -> str:
-            return json.dumps([entry and [entry[0], entry[1].name] for entry in batch[line]])
-
-        yield Block(
-            headers,
-            text_cells([[entry and entry[0] for entry in each] for each in columns], list(kept)),
-            original,
-            cell_kinds([[entry and entry[1] for entry in each] for each in columns]),
-            faults,
-        )
+            batch = list(itertools.islice(rows, size))
+        yield _block(batch, headers, first)
         if len(batch) < size:
             return
+        first += size
+
+
+def _block(rows: list[list[Any]], headers: list[str], first: int) -> Block:
+    columns = list(map(column_of, list(zip(*rows, strict=True)) or [()] * len(headers)))
+    lines = pl.int_range(first, first + len(rows), eager=True).alias(SOURCE_LINE)
+    cells = pl.DataFrame([texts.alias(str(at)) for at, (texts, _) in enumerate(columns)])
+    repeats = pl.all_horizontal(
+        pl.col(str(at)).eq_missing(header or None) for at, header in enumerate(headers)
+    )
+    is_header, is_filled = cells.select(
+        is_header=repeats & (sum(map(bool, headers)) > 1),
+        is_filled=pl.any_horizontal(pl.all().str.contains(r"\S")).fill_null(False),
+    )
+    is_kept = is_filled & ~is_header
+
+    def original(line: int) -> str:
+        found = map(entry, rows[line - first])
+        return json.dumps([each and [each[0], each[1].name] for each in found])
+
+    return Block(
+        headers,
+        cells.hstack([lines]).filter(is_kept),
+        original,
+        {
+            str(at): kind.filter(is_kept) if isinstance(kind, pl.Series) else kind
+            for at, (_, kind) in enumerate(columns)
+            if kind is not None
+        },
+        [Fault(line, None, ", ".join(headers), REPEATED) for line in lines.filter(is_header)],
+    )

@@ -71,6 +71,8 @@ class _Reader:
             heading=heading,
             footer_rows=request.settings.footer_rows or 0,
         )
+        if request.start:
+            text.go_to(request.start)
         blocks, footer = split_footer(self._blocks(), request, above, self._fields)
         self.sheet = Sheet(form, blocks, notes, comma=comma_signs(sample), footer=footer)
 
@@ -100,7 +102,8 @@ class _Reader:
             for start in range(0, len(lines), step):
                 some, last = lines.slice(start, step), text.line + len(lines) - 1
                 has_rows = True
-                yield self._block(some, text.line + start, last if is_unended else 0)
+                block = self._block(some, text.line + start, last if is_unended else 0)
+                yield block if start else replace(block, place=text.place)
             text.give_back(b"", len(lines))
         if not has_rows and any(self._headers):
             yield Block(self._headers, text_cells([()] * len(self._headers), ()), str)

@@ -13,7 +13,7 @@ import polars as pl
 from headrace.core.errors import BadInput
 from headrace.files.names import SOURCE_LINE
 from headrace.files.readers import notices
-from headrace.files.readers.base import Block, FooterRow, Request
+from headrace.files.readers.base import Block, FooterRow, Request, kinds_of
 from headrace.files.rejects import Fault, shown
 from headrace.files.settings import Trailer
 from headrace.files.values.formats import Cell, Comma
@@ -181,7 +181,7 @@ def split_footer(
 
     def data() -> Iterator[Block]:
         held: deque[Block] = deque()
-        count = 0
+        count = request.rows_above
         for block in blocks:
             if not _size(block):
                 yield block
@@ -227,12 +227,8 @@ def _joined(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     kinds: dict[str, Cell | pl.Series] = {}
     for position in {position for block in blocks for position in block.kinds}:
-        each = [(block.kinds.get(position, Cell.TEXT), block.cells.height) for block in blocks]
         kinds[position] = pl.concat(
-            kind
-            if isinstance(kind, pl.Series)
-            else pl.repeat(int(kind), n, dtype=pl.UInt8, eager=True)
-            for kind, n in each
+            kinds_of(block.kinds.get(position, Cell.TEXT), block.cells.height) for block in blocks
         )
     starts = [min([*b.cells[SOURCE_LINE].head(1), *(f.line for f in b.faults)]) for b in blocks]
     return replace(

@@ -2,10 +2,12 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from typing import Any, Protocol
+
+import polars as pl
 
 from headrace.core.errors import BadInput, HeadraceError
 from headrace.files.limits import MAX_SHEET_CELLS
@@ -23,8 +25,8 @@ class Workbook(Protocol):
     sheets: dict[str, bool]
     is_1904: bool
 
-    def rows(self, sheet: str) -> Iterator[list[Entry]]:
-        """Every row from the first, each as wide as the sheet, from column A."""
+    def rows(self, sheet: str) -> Iterator[list[Any]]:
+        """Every row from the first, as wide as the sheet, from column A. `entry` reads a cell."""
 
 
 @contextmanager
@@ -54,6 +56,8 @@ def check_extent(name: str, sheet: str, height: int, width: int) -> None:
 
 def entry(value: Any) -> Entry:
     match value:
+        case tuple():
+            return value
         case str():
             return (value, Cell.TEXT) if value else None
         case bool():
@@ -74,6 +78,49 @@ def entry(value: Any) -> Entry:
     return None
 
 
+def column_of(values: Sequence[Any]) -> tuple[pl.Series, Cell | pl.Series | None]:
+    """The texts and the kinds that `entry` gives, with the usual values converted all at once."""
+    classes = set(map(type, values))
+    usual = next((each for each in _IN_BULK if each in classes), str)
+    own = values if classes == {usual} else [v if type(v) is usual else None for v in values]
+    convert, kind = _IN_BULK[usual]
+    texts = convert(own)
+    rows = texts.is_null().arg_true().to_list()
+    others = {row: found for row in rows if values[row] != "" and (found := entry(values[row]))}
+    if others:
+        texts = texts.scatter(list(others), pl.Series([text for text, _ in others.values()]))
+    if all(other is kind for _, other in others.values()):
+        return texts, kind if texts.count() else None
+    kinds = pl.select(pl.when(texts.is_not_null()).then(pl.lit(int(kind), pl.UInt8))).to_series()
+    return texts, kinds.scatter(list(others), [int(other) for _, other in others.values()])
+
+
+def _numbers(values: Sequence[float | None]) -> pl.Series:
+    number = pl.first()
+    is_whole = (number == number.floor()) & (number.abs() < 2**53)
+    texts = (
+        pl.when(is_whole)
+        .then(number.cast(pl.Int64, strict=False).cast(pl.String))
+        # Elsewhere Polars and Python differ in when they print an exponent.
+        .when(number.abs().is_between(1e-4, 1e15))
+        .then(number.cast(pl.String))
+    )
+    return pl.Series(values, dtype=pl.Float64).to_frame().select(texts).to_series()
+
+
+def _times(values: Sequence[datetime | None]) -> pl.Series:
+    texts = pl.Series([value and value.isoformat(" ") for value in values], dtype=pl.String)
+    return texts.str.strip_suffix(" 00:00:00")
+
+
+_IN_BULK: dict[type, tuple[Callable[[Sequence[Any]], pl.Series], Cell]] = {
+    float: (_numbers, Cell.NUMBER),
+    datetime: (_times, Cell.DATETIME),
+    date: (lambda values: pl.Series(values, dtype=pl.Date).cast(pl.String), Cell.DATETIME),
+    str: (lambda values: pl.Series(values, dtype=pl.String).replace("", None), Cell.TEXT),
+}
+
+
 class Xls:
     """Through xlrd, because calamine gives an error cell as an empty one."""
 
@@ -87,7 +134,7 @@ class Xls:
         self.sheets = {sheet.name: not sheet.visibility for sheet in self._book.sheets()}
         self.is_1904 = bool(self._book.datemode)
 
-    def rows(self, sheet: str) -> Iterator[list[Entry]]:
+    def rows(self, sheet: str) -> Iterator[list[Any]]:
         import xlrd
 
         def read(cell: Any) -> Entry:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 ExcessDigits = Literal["refuse", "truncate", "round"]
 IF_EXCESS = "To lose the digits, set the column's `excess_digits` to truncate or round."
@@ -51,6 +51,15 @@ class ValueFormat:
     excess_digits: ExcessDigits = "refuse"
     # The decimal places of the table's column, if it has fewer than its type.
     scale: int | None = None
+
+
+class Known(NamedTuple):
+    """What a column's values have shown so far of its convention."""
+
+    # 0 for the day first or a decimal point, 1 for the month first or a decimal comma.
+    choice: int | None
+    # A value that could be either has been met.
+    has_doubt: bool
 
 
 class Unfit(Exception):

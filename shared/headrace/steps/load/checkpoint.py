@@ -68,9 +68,20 @@ class Direct(Record, frozen=True, kw_only=True):
     table_fields: tuple[Field, ...] = ()
 
 
+class Reading(Record, frozen=True, kw_only=True):
+    """Files that the function is reading, in as many turns as that takes."""
+
+    uploads: tuple[Upload, ...]
+    table_fields: tuple[Field, ...] = ()
+    watch: Watch | None = None
+    # The scratch object that says how far it has come.
+    so_far: str | None = None
+
+
 class LoadCheckpoint(Record, frozen=True, kw_only=True):
     # With `from`: the files that it matched, and when.
     pinned: tuple[SourceFile, ...] | None = None
     pinned_at: datetime | None = None
+    reading: Reading | None = None
     direct: Direct | None = None
     staged: Staged | None = None

@@ -1,6 +1,5 @@
 """Which keys and partitions a file's rows lie in, so that a correction can pass over most files."""
 
-import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -47,18 +46,13 @@ class Extent:
 class Extents:
     """Measures the parts of a staging. Only those that it keeps in the end count."""
 
-    def __init__(self, settings: WriteSettings) -> None:
-        self._settings, self._by_part = settings, dict[str, dict[str, Extent]]()
+    def __init__(self, settings: WriteSettings, by_part: dict[str, dict[str, Extent]]) -> None:
+        self._settings, self._by_part = settings, by_part
         self._columns = {*identifying(settings), partition_column(settings)} - {""}
 
-    def measure(self, name: str, part: io.BytesIO) -> None:
-        import polars as pl
-
+    def measure(self, name: str, rows: "pl.DataFrame") -> None:
         if self._columns:
-            wanted = {*self._columns, SOURCE_URI, UPLOADED_AT} & pl.read_parquet_schema(part).keys()
-            part.seek(0)
-            self._by_part[name] = self.of_rows(pl.read_parquet(part, columns=sorted(wanted)))
-            part.seek(0)
+            self._by_part[name] = self.of_rows(rows)
 
     def of_parts(self, names: Iterable[str]) -> dict[str, Extent]:
         """By the name of each upload."""
@@ -76,6 +70,8 @@ class Extents:
     def of_rows(self, rows: "pl.DataFrame") -> dict[str, Extent]:
         import polars as pl
 
+        if rows.is_empty():
+            return {}
         names = sorted(self._columns & set(rows.columns))
         measures = [pl.len().alias("rows")]
         for n, name in enumerate(names):
@@ -87,8 +83,12 @@ class Extents:
         if self._settings.mode == "replace_partitions" and is_dated:
             # One more than a job may write is enough, since such a load is refused.
             starts = partition_start(self._settings).unique().head(MAX_PARTITIONS + 1)
-            measures.append(starts.alias("partitions"))
-        files = rows.group_by(_uri=SOURCE_URI, _time=UPLOADED_AT).agg(measures)
+            measures.append(starts.implode().alias("partitions"))
+        upload = {"_uri": pl.col(SOURCE_URI), "_time": pl.col(UPLOADED_AT)}
+        if all(rows[name].min() == rows[name].max() for name in (SOURCE_URI, UPLOADED_AT)):
+            files = rows.select(*measures, **{name: c.first() for name, c in upload.items()})
+        else:
+            files = rows.group_by(c.alias(name) for name, c in upload.items()).agg(measures)
         files = files.rename({"_uri": SOURCE_URI, "_time": UPLOADED_AT})
         return {
             row[_NAME]: Extent(

@@ -11,7 +11,7 @@ from headrace.files.names import SOURCE_URI
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Table, TableRef
 from headrace.state.uploads import Upload
-from headrace.steps.load.checkpoint import Direct, LoadCheckpoint, Staged, Watch
+from headrace.steps.load.checkpoint import Direct, LoadCheckpoint, Reading, Staged, Watch
 from headrace.steps.load.duplicates import Content, Duplicates
 from headrace.steps.load.history import history_of
 from headrace.steps.load.settings import LoadSettings
@@ -21,14 +21,15 @@ from headrace.steps.load.uploads import triggering_files, uploads_of, with_corre
 
 def prepare(
     context: StepContext, settings: LoadSettings, table: TableRef, checkpoint: LoadCheckpoint
-) -> Staged | Direct | None:
+) -> Staged | Direct | Reading | None:
     """None if no file is left to load."""
     existing = context.services.warehouse.table(table)
     if context.run.correction:
         from headrace.steps.load.rewrite.step import stage_correction  # imports Polars
 
         return stage_correction(context, settings, table, existing)
-    return _Preparation(context, settings, table, existing, checkpoint).stage()
+    preparation = _Preparation(context, settings, table, existing, checkpoint)
+    return preparation.read(checkpoint.reading) if checkpoint.reading else preparation.stage()
 
 
 class _Preparation:
@@ -47,9 +48,8 @@ class _Preparation:
         self._files = {file.version: file for file in files}
         self._uploads = uploads_of(context, settings, files, checkpoint.pinned_at)
         self._duplicates = Duplicates(context, settings, table)
-        self._contents: dict[ObjectInfo, Content] = {}
 
-    def stage(self) -> Staged | Direct | None:
+    def stage(self) -> Staged | Direct | Reading | None:
         context, settings = self._context, self._settings
         uploads = self._new() if settings.mode == "append" else self._uploads
         # A first attempt is spared the call, and looks under the table's lock if there is a cause.
@@ -62,7 +62,8 @@ class _Preparation:
         watch, has_versions = self._other_versions(uploads)
         if has_versions or self._changes_earlier_rows(uploads):
             return self._rewrite(uploads)
-        is_large = any(upload.file.size > settings.direct_above for upload in uploads)
+        limit = settings.direct_above
+        is_large = limit is not None and any(upload.file.size > limit for upload in uploads)
         # BigQuery would copy the private columns into a table too.
         if is_large and not settings.private_columns:
             from headrace.steps.load.direct.planning import plan  # imports Polars
@@ -71,9 +72,25 @@ class _Preparation:
             if direct := plan(context, settings, sources, self._fields):
                 staged = replace(direct.staged, uploads=tuple(uploads), watch=watch)
                 return replace(direct, staged=self._announced(staged, {}))
-        result, good = read_uploads(
-            context, settings, self._table, self._fields, self._files, uploads
-        )
+        return self.read(Reading(uploads=tuple(uploads), table_fields=self._fields, watch=watch))
+
+    def read(self, reading: Reading) -> Staged | Reading:
+        from headrace.files.progress import Paused  # imports Polars
+        from headrace.steps.load.pausing import Turn
+
+        context, settings, turn = self._context, self._settings, Turn(self._context, reading.so_far)
+        try:
+            result, good = read_uploads(
+                context,
+                settings,
+                self._table,
+                reading.table_fields,
+                self._files,
+                reading.uploads,
+                turn=turn,
+            )
+        except Paused as pause:
+            return replace(reading, so_far=turn.store(pause.progress))
         staged = Staged(
             parts=result.parts,
             fields=result.fields,
@@ -82,24 +99,25 @@ class _Preparation:
             set_aside=tuple(result.refused),
             gaps=gaps_of(result.fields, result.filled) if settings.mode == "merge" else (),
             uploads=tuple(good),
-            watch=watch,
+            watch=reading.watch,
         )
         return self._announced(staged, {file: form.sheet for file, form in result.forms.items()})
 
     def _new(self) -> list[Upload]:
         """Those that are no duplicates of what the table has."""
+        contents: dict[ObjectInfo, Content] = {}
         for file in self._files:
             # Reading it will fail too, and say so.
             with suppress(ObjectMissing):
-                self._contents[file] = self._duplicates.identify(file)
+                contents[file] = self._duplicates.identify(file)
         loaded = set[str]()
         if any(field.name == SOURCE_URI for field in self._fields):
-            loaded = self._duplicates.loaded(list(self._contents.values()), self._existing)
+            loaded = self._duplicates.loaded(list(contents.values()), self._existing)
         if loaded:
             note_skipped(self._context, self._table, loaded)
         return [
             replace(upload, fingerprint=content.fingerprint)
-            if (content := self._contents.get(upload.file))
+            if (content := contents.get(upload.file))
             else upload
             for upload in self._uploads
             if upload.file.uri not in loaded
@@ -131,9 +149,13 @@ class _Preparation:
     def _announced(self, staged: Staged, sheets: Mapping[ObjectInfo, str | None]) -> Staged:
         """`sheets` is not None for a workbook."""
         contents = tuple(
-            replace(content, sheet=None if sheets.get(upload.file) is None else upload.sheet)
+            Content(
+                uri=upload.file.uri,
+                fingerprint=upload.fingerprint,
+                sheet=None if sheets.get(upload.file) is None else upload.sheet,
+            )
             for upload in staged.uploads
-            if (content := self._contents.get(upload.file)) and not upload.is_undone
+            if self._settings.mode == "append" and not upload.is_undone
         )
         self._duplicates.announce(contents)
         return replace(staged, contents=contents)

@@ -68,8 +68,8 @@ class LoadSettings(FileSettings, WriteSettings, StepSettings):
     """A column that is true, or has one of some values, in rows that delete their key."""
     on_reupload: Literal["add", "replace"] = "add"
     """In an append or a merge, whether a file takes the place of earlier uploads under its name."""
-    direct_above: Size = 5 * 10**9
-    """A larger file is read by BigQuery itself, within some limits. Default: 5GB."""
+    direct_above: Size | None = None
+    """A larger file is read by BigQuery itself, which is faster and checks less."""
     max_bytes_billed: Size | None = None
     archive: Annotated[Archive, short_for("to", Archive)] | None = None
     """Where to move or copy each file when the load ends."""

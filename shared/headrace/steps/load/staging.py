@@ -27,8 +27,12 @@ from headrace.tables.rows import Gap
 from headrace.tables.schema import check_named_columns
 
 if TYPE_CHECKING:
+    import polars as pl
+
+    from headrace.files.progress import Staging
     from headrace.files.rejects import Rejects
-    from headrace.files.staging import Excerpt, Staging
+    from headrace.files.staging import Excerpt
+    from headrace.steps.load.pausing import Turn
 
 _MAX_NOTES = 20
 
@@ -42,15 +46,28 @@ def read_uploads(
     uploads: Sequence[Upload],
     *,
     has_others: bool = False,
+    turn: "Turn | None" = None,
 ) -> "tuple[Staging, list[Upload]]":
-    """Stage the run's own files, and report on them. Returns the records of the good ones."""
+    """Stage the run's own files, and report on them. Returns the records of the good ones.
+
+    With a `turn`, it may raise Paused.
+    """
     sources = [source_of(context, settings, files[upload.file]) for upload in uploads]
-    sets_aside, extents = len(files) > 1 and files_stand_alone(context, settings), Extents(settings)
+    sets_aside, extents = (
+        len(files) > 1 and files_stand_alone(context, settings),
+        Extents(settings, turn.so_far.extents if turn else {}),
+    )
     from headrace.files.staging import Refused  # imports Polars
 
     try:
         result = convert(
-            context, settings, sources, table_fields, sets_aside=sets_aside, on_part=extents.measure
+            context,
+            settings,
+            sources,
+            table_fields,
+            sets_aside=sets_aside,
+            measure=extents.measure,
+            turn=turn,
         )
     except Refused as refusal:
         if not (sets_aside and has_others):
@@ -115,7 +132,8 @@ def convert(
     wanted: Sequence[str] | None = None,
     sets_aside: bool = False,
     excerpts: "Mapping[ObjectInfo, Excerpt] | None" = None,
-    on_part: Callable[[str, io.BytesIO], None] = lambda *_: None,
+    measure: "Callable[[str, pl.DataFrame], None]" = lambda *_: None,
+    turn: "Turn | None" = None,
     keep_rejects: "Callable[[list[Rejects]], str] | None" = None,
 ) -> "Staging":
     """Store the good rows in a folder that no other staging, even of this attempt, uses.
@@ -128,8 +146,7 @@ def convert(
     folder, numbers = context.scratch_name(), itertools.count()
 
     def keep(part: io.BytesIO) -> str:
-        on_part(name := f"{folder}/{next(numbers):05d}.parquet", part)
-        return context.write_scratch(part, name).name
+        return context.write_scratch(part, f"{folder}/{next(numbers):05d}.parquet").name
 
     try:
         return to_parquet(
@@ -144,6 +161,9 @@ def convert(
             sets_aside=sets_aside,
             is_embedded=context.services.deployment.has_embedded_bigquery,
             excerpts=excerpts,
+            measure=measure,
+            progress=turn.so_far.progress if turn else None,
+            should_pause=turn.should_pause if turn else lambda *_: False,
             reveal=partial(_hash_key, context),
         )
     except Refused as refusal:

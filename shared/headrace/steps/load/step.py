@@ -1,5 +1,5 @@
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Query, TableRef
 from headrace.steps.base import BaseStep
 from headrace.steps.load.archiving import archive_files
-from headrace.steps.load.checkpoint import Direct, LoadCheckpoint, Staged
+from headrace.steps.load.checkpoint import Direct, LoadCheckpoint, Reading, Staged
 from headrace.steps.load.direct.jobs import fill, job_ids, leftovers_table
 from headrace.steps.load.duplicates import Duplicates, with_sheets
 from headrace.steps.load.pinning import pin
@@ -32,6 +32,8 @@ from headrace.tables.jobs import halt_all, has_succeeded, staging_table, submit_
 from headrace.tables.rows import Counts, FileRows
 from headrace.tables.schema import TypeMismatch
 from headrace.tables.writer import TableWriter
+
+MAX_LISTED_PARTS = 5_000
 
 
 class Load(LoadSettings, BaseStep):
@@ -62,6 +64,8 @@ class Load(LoadSettings, BaseStep):
             raise
         if staged is None:
             return self._finish(context, read=0, loaded=0, skipped=True)
+        if isinstance(staged, Reading):
+            return Continue(replace(checkpoint, reading=staged))
         if isinstance(staged, Direct):
             return Continue(replace(checkpoint, direct=staged))
         return Continue(replace(checkpoint, staged=staged))
@@ -104,7 +108,7 @@ class Load(LoadSettings, BaseStep):
         staging, marker = staging_table(context, "load"), self.delete_marker
         if staged.parts:
             job_id = context.job_id("stage")
-            job = submit_load(context, job_id, staged.parts, staging, staged.fields)
+            job = submit_load(context, job_id, _sources(staged.parts), staging, staged.fields)
             if not has_succeeded(context, job):
                 return None
         is_checked = bool(staged.parts) or staged.has_checked_json
@@ -197,6 +201,15 @@ class Load(LoadSettings, BaseStep):
         return Done({"rows": loaded}, skipped=skipped and not self.source)
 
 
+def _sources(parts: Sequence[str]) -> Sequence[str]:
+    """A load job takes 10,000 URIs. A folder whose first part counts has no part that does not."""
+    if len(parts) <= MAX_LISTED_PARTS:
+        return parts
+    whole = {part.rpartition("/")[0] for part in parts if part.endswith("/00000.parquet")}
+    others = [part for part in parts if part.rpartition("/")[0] not in whole]
+    return [*(f"{folder}/*" for folder in sorted(whole)), *others]
+
+
 def _clean_up(context: StepContext, *, is_done: bool = False) -> None:
     services, checkpoint = context.services, context.checkpoint(LoadCheckpoint) or LoadCheckpoint()
     tables = [staging := staging_table(context, "load")]
@@ -204,7 +217,11 @@ def _clean_up(context: StepContext, *, is_done: bool = False) -> None:
         tables += [leftovers_table(staging), *(file.table for file in direct.files)]
     for table in tables:
         services.warehouse.drop_table(table)
-    if is_done and checkpoint.staged and not (direct or checkpoint.staged.rewrite):
+    if (
+        is_done
+        and checkpoint.staged
+        and not (direct or checkpoint.reading or checkpoint.staged.rewrite)
+    ):
         # This spares a listing. What a worker staged before it died expires in a week.
         for part in checkpoint.staged.parts:
             services.objects.delete(services.deployment.state_bucket, part)

@@ -12,11 +12,12 @@ from headrace.core.errors import BadInput
 from headrace.engine.step import StepContext
 from headrace.files.conversion import Convention
 from headrace.files.input_file import InputFile
+from headrace.files.progress import Staging
 from headrace.files.readers.base import BLOCK_CELLS, Block, Request, Sheet, text_cells
 from headrace.files.readers.margins import REPEATED, repeats_header
 from headrace.files.readers.records import blocks_of_lines
 from headrace.files.rejects import Fault, shown
-from headrace.files.staging import Excerpt, Staging
+from headrace.files.staging import Excerpt
 from headrace.steps.load.checkpoint import Direct, DirectFile
 from headrace.steps.load.direct import parquet
 from headrace.steps.load.direct.queries import MAX_LEFTOVERS

@@ -10,8 +10,9 @@ from headrace.core.errors import PermanentError
 from headrace.engine.step import StepContext
 from headrace.files.input_file import Choices, InputFile
 from headrace.files.names import RUN_ID, SOURCE_URI
+from headrace.files.progress import Staging
 from headrace.files.rejects import Rejects
-from headrace.files.staging import Refused, Staging
+from headrace.files.staging import Refused
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field
 from headrace.state.archive import open_upload

@@ -9,7 +9,7 @@ import polars as pl
 from headrace.core.errors import BadInput
 from headrace.engine.step import StepContext
 from headrace.files.names import PROVENANCE, RUN_ID, SOURCE_SHEET
-from headrace.files.staging import as_staged, write_part
+from headrace.files.parts import as_staged, write_part
 from headrace.ports.warehouse import Field, Table
 from headrace.state.uploads import Upload
 from headrace.steps.load.checkpoint import Staged
@@ -72,7 +72,7 @@ class Rereader:
 
     def described(self, uploads: Sequence[Upload]) -> list[Upload]:
         """With the extent of their rows. They have been read."""
-        extents, measured = Extents(self._settings), defaultdict[_Key, Extent](Extent)
+        extents, measured = Extents(self._settings, {}), defaultdict[_Key, Extent](Extent)
         for reading in {id(self._read[_key(u)]): self._read[_key(u)] for u in uploads}.values():
             keys = {upload.name: _key(upload) for upload in reading.uploads}
             for rows in reading.frames():

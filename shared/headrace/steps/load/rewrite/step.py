@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from headrace.core.errors import BadInput
 from headrace.engine.step import StepContext
-from headrace.files.staging import Staging
+from headrace.files.progress import Staging
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Table, TableRef
 from headrace.state.records import SourceFile
