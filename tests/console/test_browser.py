@@ -131,7 +131,7 @@ def test_a_sample_becomes_a_pipeline_whose_bad_row_is_found_fixed_and_loaded(pag
         follow(page, "Download these rows")
     fixed = download.value.path().read_text().replace("<b>ten</b>", "20")
     page.get_by_label("Fixed file").set_input_files(csv("april (1).csv", fixed))
-    press(page, "Upload")
+    press(page, "Fix")
     expect_states(page, "succeeded", load="succeeded")
     expect(page.locator("#step-load")).to_contain_text(re.compile(r"Loaded\s*1\s*Rejected\s*0"))
     rows = project.query("SELECT id, CAST(amount AS INT64) AS amount FROM raw.orders ORDER BY id")

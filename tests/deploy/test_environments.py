@@ -108,7 +108,7 @@ def test_a_folder_with_one_environments_state_takes_no_other_build(root, tmp_pat
 def names_in(plan):
     """Each resource by its kind and what identifies it at Google."""
     keys = ("bucket", "name", "dataset_id", "account_id", "display_name", "role_id", "topic")
-    keys += ("subscription", "secret_id", "role", "member", "user_by_email")
+    keys += ("subscription", "secret_id", "service_account_id", "role", "member", "user_by_email")
     return {
         (each["type"], *(each["values"].get(key) for key in keys))
         for each in plan.resources

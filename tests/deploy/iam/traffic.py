@@ -64,6 +64,9 @@ class Traffic:
         for pipeline in manifest.pipelines.values():
             if upload := pipeline.triggers.upload:
                 needs |= self._objects(self._settings.bucket(upload.bucket))
+            for folder in pipeline.requirements.archives:
+                bucket = folder.partition("/")[0] or upload.bucket
+                needs |= self._objects(self._settings.bucket(bucket), writes=True)
             for step in pipeline.plan.steps:
                 needs |= self._step(step.kind, step_requirements(make_step(step), step.files))
             for connection in pipeline.plan.connections.values():
