@@ -1,10 +1,14 @@
 """Playing each test once without faults, and then under each seed's."""
 
+import os
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,10 +19,11 @@ from headrace.engine.retry import retry_run
 from headrace.local.bigquery.process import embedded_bigquery
 from headrace.local.tables import seed_tables
 from headrace.local.workspace import Workspace
+from headrace.manifest.plan import Manifest
 from headrace.project.folder import Project
 from headrace.state.records import Status
 from headrace.state.runs import Journal
-from headrace.testing.cases import Case
+from headrace.testing.cases import Case, read_cases
 from headrace.testing.expectations import Expectations, Failure, failed_run
 from headrace.testing.given import make_table
 from headrace.testing.sandbox import Sandbox
@@ -28,6 +33,13 @@ _REPEATED_SCRIPT = (
     "A script failed after its statements had taken effect, as one can on BigQuery, and ran again. "
     "If that added rows twice, make it idempotent: use MERGE, or DELETE before the INSERT."
 )
+# Starting a process and its BigQuery takes as long as two small tests.
+_WORTH_A_PROCESS, _MOST_PROCESSES = 4, 8
+
+type _Place = tuple[Path, str | None, Path]
+# The fields of a Result after its case.
+type _Verdict = tuple[float, list[str], int | None]
+type _Tester = Callable[[Case, int], _Verdict]
 
 
 @dataclass(frozen=True)
@@ -48,15 +60,47 @@ class _Broken(Exception):
 
 
 def run_tests(project: Project, cases: Sequence[Case], seeds: int) -> Iterator[Result]:
-    with (
-        tempfile.TemporaryDirectory(prefix="headrace-test-", ignore_cleanup_errors=True) as folder,
-        embedded_bigquery(Path(folder)) as bigquery,
-        # What went wrong is in the report, and under faults the log is full of what went right.
-        patch.object(log, "disabled", True),
-    ):
-        workspace, manifest = Workspace(project, Path(folder)), project.manifest()
-        for case in cases:
-            began, report, plays = time.monotonic(), list[str](), _Plays()
+    """In their order. Each process that shares the work has a BigQuery of its own."""
+    processes = min(os.process_cpu_count() or 1, len(cases) // _WORTH_A_PROCESS, _MOST_PROCESSES)
+    with tempfile.TemporaryDirectory(prefix="headrace-test-", ignore_cleanup_errors=True) as folder:
+        place = project.root, project.environment, Path(folder)
+        if processes < 2:
+            with _tester(*place) as (_, test):
+                yield from (Result(case, *test(case, seeds)) for case in cases)
+            return
+        files = [(case.name, case.document.name) for case in cases]
+        with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
+            verdicts = pool.map(partial(_test_in_this_process, place, seeds), files)
+            yield from (Result(case, *each) for case, each in zip(cases, verdicts, strict=True))
+
+
+def _test_in_this_process(place: _Place, seeds: int, file: tuple[str, str]) -> _Verdict:
+    _, manifest, test = _lasting_tester(*place)
+    [case], _ = read_cases(place[0], manifest, dict([file]))
+    return test(case, seeds)
+
+
+@cache
+def _lasting_tester(
+    root: Path, environment: str | None, folder: Path
+) -> tuple[object, Manifest, _Tester]:
+    """It is never closed. Its BigQuery ends with the process."""
+    opened = _tester(root, environment, folder / str(os.getpid()))
+    return opened, *opened.__enter__()
+
+
+@contextmanager
+def _tester(
+    root: Path, environment: str | None, folder: Path
+) -> Iterator[tuple[Manifest, _Tester]]:
+    folder.mkdir(exist_ok=True)
+    # What went wrong is in the report, and under faults the log is full of what went right.
+    with embedded_bigquery(folder) as bigquery, patch.object(log, "disabled", True):
+        project = Project(root, environment)
+        workspace, manifest = Workspace(project, folder), project.manifest()
+
+        def test(case: Case, seeds: int) -> _Verdict:
+            began, plays = time.monotonic(), _Plays()
             for seed in range(seeds + 1):
                 sandbox = Sandbox(workspace, bigquery, manifest, case, seed)
                 with sandbox.open():
@@ -64,8 +108,10 @@ def run_tests(project: Project, cases: Sequence[Case], seeds: int) -> Iterator[R
                 if failures:
                     report = [line for each in failures for line in _lines(case, each)]
                     report += _account_of_faults(sandbox, seed) if seed else ()
-                    break
-            yield Result(case, time.monotonic() - began, report, (report and seed) or None)
+                    return time.monotonic() - began, report, seed or None
+            return time.monotonic() - began, [], None
+
+        yield manifest, test
 
 
 class _Plays:
