@@ -25,7 +25,7 @@ def figures():
             shutil.copy(root / "tests/orders.yaml", root / f"tests/orders_{number}.yaml")
         seconds = min(seconds_of("test", folder=root) for _ in range(3))
     work = "Ten tests, each of two uploads, two merges and two reports"
-    yield Figure(work, f"{seconds:.2f} s", "", seconds, 15, unit=" s")
+    yield Figure(work, "", "", seconds, 15, unit=" s")
 
 
 if __name__ == "__main__":
