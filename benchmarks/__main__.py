@@ -4,7 +4,10 @@ import importlib
 
 from benchmarks.figures import show
 
-NAMES = ("formats", "merge", "memory", "cold_start", "growth", "refusals", "pipeline_tests")
+NAMES = (
+    *("formats", "merge", "memory", "cold_start", "growth", "refusals", "pipeline_tests"),
+    "python_step",
+)
 
 if __name__ == "__main__":
     modules = (importlib.import_module(f"benchmarks.{name}") for name in NAMES)

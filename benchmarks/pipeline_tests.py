@@ -21,6 +21,7 @@ def figures():
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         seconds_of("init", ".", folder=root)
+        (root / "tests/net_sales.yaml").unlink()
         for number in range(9):
             shutil.copy(root / "tests/orders.yaml", root / f"tests/orders_{number}.yaml")
         seconds = min(seconds_of("test", folder=root) for _ in range(3))

@@ -1,18 +1,24 @@
-# The four functions, their settings, and the queue between them.
+# The functions, their settings, and the queues that call them.
 
 locals {
   entry_size = { cpu = "1", memory = "512Mi", concurrency = 16, max_instances = 10 }
-  functions = {
+  # One for each set of packages that `python` steps have.
+  python_functions = { for id in local.needs.python_functions : "python_${id}" => id }
+  functions = merge({ for name in keys(local.python_functions) : name => merge(var.python, { account = "job", concurrency = 1, timeout = 1800 }) }, {
     on_upload  = merge(local.entry_size, { account = "entry", timeout = 60 })
     on_message = merge(local.entry_size, { account = "entry", timeout = 60 })
     on_request = merge(local.entry_size, { account = "entry", timeout = 60 })
     # The longest that Cloud Tasks waits for a response.
     worker = merge(var.worker, { account = "worker", timeout = 1800 })
-  }
-  services = { for name in keys(local.functions) : name => "${local.name}-${replace(name, "_", "-")}" }
+  })
+  # Those that run steps, and so may need to reach private addresses.
+  step_runners = concat(["worker"], keys(local.python_functions))
+  services     = { for name in keys(local.functions) : name => "${local.name}-${replace(name, "_", "-")}" }
   # Cloud Run's deterministic URL, since the worker must be told its own before it exists.
   urls  = { for name, service in local.services : name => "https://${service}-${local.project_number}.${local.region}.run.app" }
   queue = "${local.name}-runs"
+  # A list of one or none.
+  python_queues = length(local.python_functions) > 0 ? ["${local.name}-python"] : []
 
   # The fields of headrace.ports.services.Deployment.
   settings = {
@@ -36,6 +42,9 @@ locals {
     job_bucket      = join("", local.job_buckets)
     jobs            = local.jobs
     batch_defaults  = local.batch_defaults
+
+    python_functions = { for name, id in local.python_functions : id => local.urls[name] }
+    python_queue     = join("", local.python_queues)
   }
   environment = {
     for field, value in local.settings :
@@ -74,7 +83,7 @@ resource "google_cloudfunctions2_function" "this" {
 
   build_config {
     runtime           = "python313"
-    entry_point       = each.key
+    entry_point       = each.value.account == "job" ? "python_step" : each.key
     service_account   = local.account_ids.builder
     worker_pool       = var.build_worker_pool
     docker_repository = one([for repository in google_artifact_registry_repository.functions : "${local.regional}/repositories/${repository.repository_id}"])
@@ -96,7 +105,7 @@ resource "google_cloudfunctions2_function" "this" {
     max_instance_count               = each.value.max_instances
     max_instance_request_concurrency = each.value.concurrency
     ingress_settings                 = local.ingress[each.key == "on_request" ? var.api_ingress : "internal"]
-    direct_vpc_egress                = each.key == "worker" && local.direct_vpc != null ? "VPC_EGRESS_${local.vpc_egress}" : null
+    direct_vpc_egress                = contains(local.step_runners, each.key) && local.direct_vpc != null ? "VPC_EGRESS_${local.vpc_egress}" : null
     vpc_connector                    = try(var.vpc_connector.id, null)
     vpc_connector_egress_settings    = var.vpc_connector != null ? local.vpc_egress : null
 
@@ -106,10 +115,10 @@ resource "google_cloudfunctions2_function" "this" {
       LOG_EXECUTION_ID = "false"
       # Or the storage client reads each bucket for its traces, which the accounts may not do.
       DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA = "true"
-    })
+    }, each.value.account == "job" ? { SECRET_VARIABLES = join(" ", keys(local.job_variables)) } : {})
 
     dynamic "secret_environment_variables" {
-      for_each = each.key == "worker" ? local.secret_variables : {}
+      for_each = lookup({ worker = local.secret_variables, job = local.job_variables }, each.value.account, {})
       content {
         key        = secret_environment_variables.key
         project_id = local.project_number
@@ -119,7 +128,7 @@ resource "google_cloudfunctions2_function" "this" {
     }
 
     dynamic "direct_vpc_network_interface" {
-      for_each = each.key == "worker" ? local.direct_vpc[*] : []
+      for_each = contains(local.step_runners, each.key) ? local.direct_vpc[*] : []
       content {
         network    = var.vpc.network
         subnetwork = var.vpc.subnetwork
@@ -170,6 +179,27 @@ resource "google_cloud_tasks_queue" "runs" {
     max_attempts = 30
     min_backoff  = "2s"
     max_backoff  = "300s"
+  }
+
+  depends_on = [google_project_service.base]
+}
+
+# Apart from the runs' queue, where a long call would hold one of the worker's places.
+resource "google_cloud_tasks_queue" "python" {
+  for_each = toset(local.python_queues)
+  project  = var.project_id
+  location = local.tasks_region
+  name     = each.key
+
+  rate_limits {
+    max_concurrent_dispatches = var.python.max_instances
+  }
+
+  # A task comes again to find an instance, or to learn that its instance has died.
+  retry_config {
+    max_attempts = 60
+    min_backoff  = "2s"
+    max_backoff  = "30s"
   }
 
   depends_on = [google_project_service.base]

@@ -2,7 +2,7 @@
 
 locals {
   # Lists of one or none.
-  job     = local.has_dataproc || length(local.needs.images) > 0 ? ["job"] : []
+  job     = local.has_dataproc || length(local.job_buckets) > 0 ? ["job"] : []
   spark   = local.has_dataproc ? ["job"] : []
   querier = contains(local.needs.roles, "roles/bigquery.jobUser") ? ["worker"] : []
 
@@ -13,7 +13,7 @@ locals {
       invoker = "Calls the functions for Pub/Sub, Cloud Tasks and Cloud Scheduler"
       builder = "Builds the functions"
     },
-    { for name in local.job : name => "Runs Dataproc batches and containers" },
+    { for name in local.job : name => "Runs Dataproc batches, containers and Python steps" },
   )
   emails = {
     for name in keys(local.accounts) :
@@ -89,6 +89,7 @@ locals {
     ]
     queue = [
       [local.starters, ["roles/cloudtasks.enqueuer"], ["projects/${var.project_id}/locations/${local.tasks_region}/queues/${local.queue}"]],
+      [["worker"], ["roles/cloudtasks.enqueuer"], [for name in local.python_queues : "projects/${var.project_id}/locations/${local.tasks_region}/queues/${name}"]],
     ]
     account = [
       [local.starters, ["roles/iam.serviceAccountUser"], [local.account_ids.invoker]],

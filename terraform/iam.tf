@@ -60,7 +60,7 @@ resource "google_cloud_tasks_queue_iam_member" "this" {
   name       = basename(each.value.resource)
   role       = each.value.role
   member     = each.value.member
-  depends_on = [google_service_account.this, google_cloud_tasks_queue.runs]
+  depends_on = [google_service_account.this, google_cloud_tasks_queue.runs, google_cloud_tasks_queue.python]
 }
 
 resource "google_service_account_iam_member" "this" {

@@ -3,7 +3,7 @@
 locals {
   jobs = { for image in local.needs.images : image => "${local.name}-${substr(sha256(image), 0, 10)}" }
   # A list of one or none.
-  job_buckets = length(local.jobs) > 0 ? ["${var.project_id}-${local.name}_jobs"] : []
+  job_buckets = length(local.jobs) + length(local.needs.python_functions) > 0 ? ["${var.project_id}-${local.name}_jobs"] : []
   job_variables = merge(
     local.needs.job_secrets,
     { for name in local.needs.job_environment : name => local.secret_variables[name] },

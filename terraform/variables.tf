@@ -168,6 +168,16 @@ variable "container" {
   default     = {}
 }
 
+variable "python" {
+  description = "The size of the functions that run `python` steps. An instance runs one step at a time."
+  type = object({
+    cpu           = optional(string, "1")
+    memory        = optional(string, "2Gi")
+    max_instances = optional(number, 10)
+  })
+  default = {}
+}
+
 variable "vpc" {
   description = "The subnet through which the worker, containers and Dataproc batches reach private addresses, or all."
   type = object({

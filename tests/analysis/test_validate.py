@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from headrace.analysis.validation import sql_problems
-from headrace.deploy.bundles import FUNCTIONS, bundle
+from headrace.deploy.bundles import bundle
+from headrace.handlers.app import FUNCTIONS
 from headrace.project.folder import Project
 from tests.harness.files import copy_example, write_files
 

@@ -69,8 +69,8 @@ class ProjectServer:
         )
 
 
-def reading_from(storage, bigquery, folder, bucket="acme-state"):
-    """The embedded BigQuery reads gs:// from a folder, so staged objects are copied there first."""
+def reading_from(storage, bigquery, folder, bucket="acme-state", exports=None):
+    """The embedded BigQuery has gs:// in a folder. Staged objects go in, and exports come out."""
     objects = Services(deployment(storage=storage), PROVIDERS).objects
 
     def forward(request):
@@ -79,6 +79,11 @@ def reading_from(storage, bigquery, folder, bucket="acme-state"):
             write_files(folder / "buckets" / bucket, {part.name: objects.read(bucket, part.name)})
         url, headers = bigquery.url + request.full_path, {"Content-Type": "application/json"}
         response = requests.request(request.method, url, data=request.get_data(), headers=headers)
+        if exports and b'"DONE"' in response.content:
+            root = folder / "buckets" / exports
+            for path in [path for path in root.rglob("*") if path.is_file()]:
+                objects.create(exports, path.relative_to(root).as_posix(), path.read_bytes())
+                path.unlink()
         return Response(response.content, response.status_code, content_type="application/json")
 
     return forward

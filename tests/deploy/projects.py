@@ -79,6 +79,22 @@ EVERYTHING = {
               image: debian:12
               secrets: {TOKEN: {secret: api-token}, PASSWORD: {env: DB_PASSWORD}}
     """,
+    "pipelines/scores.yaml": """
+        trigger: {http: {}}
+        steps:
+          score:
+            python:
+              call: transforms/score.py:main
+              inputs: {merged: raw.merged}
+              secrets: {api: {secret: api-token}}
+              table: raw.scores
+              checks: [{unique: [id]}]
+    """,
+    "transforms/score.py": """
+        def main(merged, secrets):
+            print("with", secrets["api"])
+            return merged.select(["id"])
+    """,
     "pipelines/elsewhere.yaml": """
         trigger: {schedule: "0 7 * * *"}
         orchestrator: airflow

@@ -89,7 +89,7 @@ class Plan:
 
     def function(self, name):
         functions = self.all("cloudfunctions2_function")
-        [found] = [each for each in functions if each["build_config"][0]["entry_point"] == name]
+        [found] = [each for each in functions if each["name"].endswith(name.replace("_", "-"))]
         return found | found["service_config"][0]
 
     def url(self, name):

@@ -6,9 +6,9 @@ import pytest
 
 from headrace.core.errors import UsageError
 from headrace.deploy.build import build
-from headrace.deploy.bundles import FUNCTIONS
 from headrace.deploy.needs import needs_of
 from headrace.deploy.pins import pinned
+from headrace.handlers.app import FUNCTIONS
 from headrace.project.folder import Project
 from tests.deploy.projects import EVERYTHING, built, project_in
 from tests.harness.files import REPOSITORY, write_files

@@ -12,7 +12,7 @@ import pytest
 import requests
 
 from headrace.adapters import PROVIDERS
-from headrace.deploy.bundles import FUNCTIONS
+from headrace.handlers.app import FUNCTIONS
 from headrace.local.bigquery.process import embedded_bigquery
 from headrace.local.outbox import push_body, storage_notification
 from headrace.ports.services import Services

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from headrace.deploy.bundles import FUNCTIONS
+from headrace.handlers.app import FUNCTIONS
 from tests.deploy.iam.audit import Audit
 from tests.deploy.iam.policy import Policy
 from tests.deploy.projects import built
@@ -86,7 +86,7 @@ def test_with_every_option_the_grants_are_enough_and_each_has_a_use(project, str
 
 def test_the_queue_and_the_schedules_lie_apart_from_the_functions(strict):
     assert {strict.function(name)["location"] for name in FUNCTIONS} == {"europe-north1"}
-    assert strict.one("cloud_tasks_queue")["location"] == strict.settings.tasks_region
+    assert {queue["location"] for queue in strict.all("cloud_tasks_queue")} == {"europe-west1"}
     assert strict.settings.tasks_region == "europe-west1"
     assert {job["region"] for job in strict.all("cloud_scheduler_job")} == {"europe-west3"}
 
@@ -165,7 +165,7 @@ def test_internal_functions_are_called_from_their_project_at_their_own_urls(stri
     assert {strict.function(n)["ingress_settings"] for n in FUNCTIONS} == {"ALLOW_INTERNAL_ONLY"}
     # Only then do Pub/Sub, Cloud Tasks and Cloud Scheduler count as internal.
     subscriptions, jobs = strict.all("pubsub_subscription"), strict.all("cloud_scheduler_job")
-    senders = (*subscriptions, *jobs, strict.one("cloud_tasks_queue"))
+    senders = (*subscriptions, *jobs, *strict.all("cloud_tasks_queue"))
     assert {sender["project"] for sender in senders} == {"acme-data"}
     urls = [push["push_endpoint"] for each in subscriptions for push in each["push_config"]]
     urls += [target["uri"] for job in jobs for target in job["http_target"]]

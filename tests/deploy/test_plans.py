@@ -7,7 +7,7 @@ import re
 import msgspec
 import pytest
 
-from headrace.deploy.bundles import FUNCTIONS
+from headrace.handlers.app import FUNCTIONS
 from headrace.ports.services import Deployment
 from tests.deploy.projects import NAMES
 from tests.deploy.terraform import Terraform

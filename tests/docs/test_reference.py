@@ -27,7 +27,9 @@ def test_every_yaml_block_is_a_valid_project_or_pipeline(page, tmp_path):
         elif language == "yaml":
             name = "pipelines/p.yaml" if re.search("^steps:", text, re.M) else "headrace.yaml"
             named = re.findall(r"(?<![\w/.-])[\w/]+\.(?:sql|py|R)\b", text)
-            write_files(tmp_path, dict.fromkeys(named, "SELECT 1") | {name: text})
+            code = [text for _, language, text in blocks(page) if language == "python"]
+            called = dict(zip(re.findall(r"call: (\S+):", text), code, strict=False))
+            write_files(tmp_path, dict.fromkeys(named, "SELECT 1") | called | {name: text})
             assert [str(problem) for problem in Project(tmp_path).read().errors] == [], text
             (tmp_path / "pipelines/p.yaml").unlink(missing_ok=True)
 

@@ -229,4 +229,6 @@ def test_the_command_prints_json(headrace):
         "sources": [],
         "destinations": [],
         "unknown": [],
+        "checks": [],
+        "starts": [],
     }

@@ -278,3 +278,18 @@ def archived(cloud):
     yield [cloud.warehouse.content(f"raw.archived_{n}", "id") for n in "ab"], [[(1,), (2,)]] * 2
     names = [each.name for each in cloud.services.objects.list("landing", "archived/")]
     yield [name.partition(".")[0] for name in names], [f"archived/done/archived/{n}" for n in "ab"]
+
+
+@scenario
+def table_trigger(cloud):
+    """The mart is a checked append, so its job is a script that may fail after its commit."""
+    arrivals = ["orders/2026-02-02", "customers/2026-02-01", "orders/2026-02-03"]
+    arrivals += ["orders/2026-02-01", "customers/2026-02-02"]
+    for name in arrivals:
+        cloud.upload(cloud.world.random.choice([1, 1, 1.2, 40]), f"feed_{name}.csv", [(1, "x")])
+    yield
+    yield sum(each.plan.pipeline == "mart" for each in cloud.runs()), 2
+    yield (
+        [cloud.warehouse.content(f"marts.{name}", "day") for name in ("days", "copied")],
+        [_days(2)] * 2,
+    )

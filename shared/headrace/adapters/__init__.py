@@ -8,6 +8,7 @@ PROVIDERS = {
     "Batches": "headrace.adapters.dataproc:DataprocBatches",
     "Databases": "headrace.adapters.databases:Drivers",
     "Federation": "headrace.adapters.federation:ExternalQueries",
+    "Functions": "headrace.adapters.functions:CloudFunctions",
     "ObjectStore": "headrace.adapters.storage:CloudStorage",
     "Programs": "headrace.adapters.run_jobs:CloudRunJobs",
     "Publisher": "headrace.adapters.pubsub:PubSub",

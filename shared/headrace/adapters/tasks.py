@@ -23,12 +23,22 @@ class CloudTasks:
         self._deployment = deployment = services.deployment
         self._api = RestApi(deployment, "tasks")
         region = deployment.tasks_region or deployment.region
-        self._queue = f"projects/{deployment.project}/locations/{region}/queues/{deployment.queue}"
+        self._queues = f"projects/{deployment.project}/locations/{region}/queues"
 
     def enqueue(self, name: str, body: Mapping[str, object], at: datetime | None = None) -> bool:
-        url = self._deployment.worker_url
+        return self.post(self._deployment.queue, self._deployment.worker_url, name, body, at)
+
+    def post(
+        self,
+        queue_id: str,
+        url: str,
+        name: str,
+        body: Mapping[str, object],
+        at: datetime | None = None,
+    ) -> bool:
+        queue = f"{self._queues}/{queue_id}"
         task = {
-            "name": f"{self._queue}/tasks/{name}",
+            "name": f"{queue}/tasks/{name}",
             "dispatchDeadline": DISPATCH_DEADLINE,
             "httpRequest": {
                 "httpMethod": "POST",
@@ -40,9 +50,9 @@ class CloudTasks:
         }
         if at:
             task["scheduleTime"] = f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
-        with classified(f"enqueue a task in {self._queue}"):
+        with classified(f"enqueue a task in {queue}"):
             try:
-                self._api.call("POST", f"/v2/{self._queue}/tasks", {"task": task})
+                self._api.call("POST", f"/v2/{queue}/tasks", {"task": task})
             except Conflict as error:
                 if is_aborted(error):
                     raise

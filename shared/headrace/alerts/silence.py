@@ -1,4 +1,4 @@
-"""The alert for a file that has not come by its time."""
+"""The alert for a file, or a write to a table, that has not come by its time."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -20,6 +20,8 @@ from headrace.state import layout
 from headrace.state.archive import moved_from
 from headrace.state.store import Numbered, Series
 from headrace.steps.wait import matching
+from headrace.triggers.runs import as_date
+from headrace.triggers.tables import readiness
 
 # After a pause, such as a laptop's, only this many of the times that passed are looked at.
 _MOST_TIMES = 24
@@ -76,25 +78,47 @@ class _Watcher:
         return latest_tick(self._expected.by, self._manifest.timezone, time - timedelta(seconds=1))
 
     def _settle(self, time: datetime) -> bool:
+        zone, expected = ZoneInfo(self._manifest.timezone), self._expected
+        deadline = f"{time.astimezone(zone):%Y-%m-%d %H:%M} {zone}"
+        look = self._missing_tables if expected.pipeline else self._missing_file
+        if not (text := look(time, deadline)):
+            return True
+        deployment = self._services.deployment
+        alert = Alert(
+            id=digest(deployment.name, self._manifest.name, self._name, time.timestamp()),
+            title=f"{origin(self._manifest, deployment)} {self._name} has not come",
+            text=text,
+        )
+        log.warning(
+            text, extra={"event": "tables_missing" if expected.pipeline else "file_missing"}
+        )
+        return announce(self._services, self._alerts, alert)
+
+    def _missing_file(self, time: datetime, deadline: str) -> str | None:
         zone = ZoneInfo(self._manifest.timezone)
         path, since = self._path(time), self._earliest(time)
         for found in (matching, partial(moved_from, since=since)):
             if any(not since or each.created > since for each in found(self._services, path)):
-                return True
-        deployment = self._services.deployment
+                return None
         period = f" since {since.astimezone(zone):%Y-%m-%d %H:%M}" if since else ""
-        alert = Alert(
-            id=digest(deployment.name, self._manifest.name, self._name, time.timestamp()),
-            title=f"{origin(self._manifest, deployment)} {self._name} has not come",
-            text=f"{path} was expected by {time.astimezone(zone):%Y-%m-%d %H:%M} {zone}, "
-            f"and no such file has come{period}.",
-        )
-        log.warning(alert.text, extra={"event": "file_missing"})
-        return announce(self._services, self._alerts, alert)
+        return f"{path} was expected by {deadline}, and no such file has come{period}."
+
+    def _missing_tables(self, time: datetime, deadline: str) -> str | None:
+        pipeline = self._manifest.pipeline(self._expected.pipeline or "")
+        day = as_date(self._rendered(self._expected.date, time))
+        if missing := readiness(self._services, pipeline, day).missing:
+            return (
+                f"{pipeline.name} was to start for {day} by {deadline}, "
+                f"and still waits for {', '.join(missing)}."
+            )
+        return None
 
     def _path(self, time: datetime) -> str:
+        return self._rendered(self._expected.file or "", time)
+
+    def _rendered(self, template: str, time: datetime) -> str:
         scope = date_names(time, self._manifest.timezone) | {"vars": self._alerts.vars}
-        return templates.render(self._expected.file, scope)
+        return templates.render(template, scope)
 
     def _earliest(self, time: datetime) -> datetime | None:
         if self._expected.within:

@@ -50,7 +50,8 @@ class _SampleRun:
 
 def bind_sample(query: StepQuery) -> tuple[str, dict[str, Type | None]]:
     """The SQL and the type of each parameter, if it can be known. Raises BadInput."""
-    bound = query.settings.bound(cast(StepContext, _SampleRun(query)))
+    run = _SampleRun(query)
+    bound = query.settings.with_parameters(cast(StepContext, run), run.render(query.template))
     types: dict[str, Type | None] = {}
     for name, parameter in bound.parameters.items():
         kind = dialect.scalar(parameter.type)

@@ -8,9 +8,11 @@ from typing import Any
 from headrace.core.errors import BadInput
 from headrace.engine.step import date_names
 from headrace.manifest.plan import Location, Manifest, Pipeline, StepPlan, find_all
+from headrace.manifest.renames import STEP_ROWS
 from headrace.manifest.templates import render, without_templates
 from headrace.project.sql_names import names_read, with_gaps
 from headrace.steps import make_step
+from headrace.steps.checking import CheckSettings
 from headrace.steps.queries import QuerySettings
 from headrace.steps.results import Selection
 
@@ -53,7 +55,10 @@ def tables_read(manifest: Manifest) -> set[str]:
             except BadInput:
                 sql = with_gaps(query.template)
             names |= names_read(sql)
-    return names
+        for step in pipeline.plan.steps:
+            for _, check in find_all(CheckSettings, make_step(step)):
+                names.update(*(names_read(without_templates(sql, "*")) for sql in check.queries()))
+    return {name for name in names if not name.startswith(f"{STEP_ROWS}.")}
 
 
 def sql_of(manifest: Manifest) -> list[StepQuery]:

@@ -12,6 +12,7 @@ from headrace.manifest.plan import Pipeline
 from headrace.manifest.templates import render, without_templates
 from headrace.steps import make_step
 from headrace.steps.load.settings import LoadSettings
+from headrace.steps.python.settings import PythonSettings
 from headrace.steps.replicate.settings import ReplicateSettings
 from headrace.tables.modes.history import validity
 from headrace.tables.modes.partial_rows import COLUMN_SOURCES
@@ -35,6 +36,8 @@ def declared_by(pipeline: Pipeline) -> Iterator[Definition]:
         step = make_step(plan)
         if isinstance(step, LoadSettings):
             yield table_name(step.table, pipeline), _loaded(step)
+        elif isinstance(step, PythonSettings) and step.table:
+            yield table_name(step.table, pipeline), None
         elif isinstance(step, ReplicateSettings):
             own = {"_replicated_at": scalar("TIMESTAMP"), RUN_ID: scalar("STRING")}
             for name, table in step.tables.items():

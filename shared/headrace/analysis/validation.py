@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from headrace.analysis.analyzer import Analyzer
+from headrace.analysis.dialect import scalar
 from headrace.analysis.parameters import bind_sample
 from headrace.analysis.positions import template_offset, yaml_line
 from headrace.analysis.queries import StepQuery, sample_scope, sql_of
@@ -75,6 +76,8 @@ def _definitions(query: StepQuery, analysis: Analysis) -> list[Definition]:
         return analysis.definitions
     if step.table:
         columns = analysis.result if analysis.is_select else None
+        if columns and step.mode == "history":
+            columns = columns | {MORE_COLUMNS: scalar("STRING")}
         return [(table_name(step.table, query.pipeline), columns)]
     if analysis.is_parsed:
         return analysis.definitions

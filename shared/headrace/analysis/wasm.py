@@ -6,15 +6,15 @@ The package's own client would compile the module at every start, and copy one b
 import contextlib
 import ctypes
 import fcntl
-import os
 from collections.abc import Callable
 from importlib import metadata, resources
-from pathlib import Path
 from typing import Any
 
 import wasmtime
 from google._upb._message import SetAllowOversizeProtos
 from zetasql.wasi import get_wasm_path
+
+from headrace.core.assets import cache_folder
 
 _SIZE_BYTES = 4
 
@@ -85,7 +85,7 @@ class ZetaSql:
 
 
 def _compiled(engine: wasmtime.Engine, announce: Callable[[str], None]) -> wasmtime.Module:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "headrace")
+    folder = cache_folder()
     versions = "-".join(f"{name}-{metadata.version(name)}" for name in ("zetasql", "wasmtime"))
     cached, draft = folder / f"{versions}.cwasm", folder / f"{versions}.tmp"
     with contextlib.suppress(wasmtime.WasmtimeError):

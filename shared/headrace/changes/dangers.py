@@ -18,7 +18,7 @@ _KEYS = "The rows that the table holds were matched by the old keys, and may be 
 _MODE = "The rows that the table holds were written in the old mode, and may be doubled or lost."
 _TYPE = "A table's column never changes its type, so the next write may fail."
 _READING = "The same text in a file may become another value than the table holds for it."
-_WRITING = ("load", "sql", "replicate.tables.*")
+_WRITING = ("load", "sql", "python", "replicate.tables.*")
 
 # By the keys of a setting, with a * for any keys, and what happened to it. The first one counts.
 _OF_STEPS = {
@@ -26,7 +26,8 @@ _OF_STEPS = {
     **{f"{step}.mode *": _MODE for step in _WRITING},
     **{f"{step}.partition_by*": _LAYOUT for step in _WRITING},
     **{f"{step}.cluster_by *": _LAYOUT for step in _WRITING},
-    **{f"{step}.order_by *": "Another row of the same keys may win." for step in ("load", "sql")},
+    **{f"{step}.order_by *": "Another row of the same keys may win." for step in _WRITING},
+    "*checks* removed": "Rows that it would have refused are written.",
     "load.columns.*.type *": _TYPE,
     "load.columns.* renamed": None,
     "load.columns.*.hash*": "Its new values will not match those that the table holds.",
@@ -49,11 +50,13 @@ _OF_STEPS = {
 _OF_PIPELINES = {
     **{
         f"trigger.{kind} removed": "These events no longer start the pipeline."
-        for kind in ("upload", "schedule", "message", "http")
+        for kind in ("upload", "schedule", "message", "http", "tables")
     },
     "trigger.upload.bucket *": "Files in the old bucket no longer start the pipeline.",
     "trigger.upload.match *": "Files that only the old pattern matches are no longer loaded.",
     "trigger.upload.batch*": "Files that wait in an open batch were grouped by the old rule.",
+    "trigger.upload.date *": "Files count for other dates than before.",
+    "trigger.tables.* *": "Other writes start the pipeline. Dates that wait may never be complete.",
     "trigger.message.topic *": "Messages of the old topic no longer start the pipeline.",
     "orchestrator *": "Until both sides are deployed, the pipeline may run twice or not at all.",
 }

@@ -28,6 +28,7 @@ from headrace.cli import (
     starting,
     testing,
     validate,
+    waiting,
 )
 from headrace.cli.session import with_environment
 from headrace.core import logs
@@ -61,6 +62,7 @@ for command in (
     correcting.undo,
     starting.cancel,
     runs.runs,
+    waiting.waiting,
     file.file,
     rejects.rejects,
     inspect.inspect,

@@ -51,7 +51,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> 
 
 def counts(step: StepView) -> str:
     if step.rows_read is None:
-        return ""
+        return "" if step.rows_loaded is None else f"{step.rows_loaded:,} written"
     return (
         f"{step.rows_read:,} read = {step.rows_loaded or 0:,} loaded + "
         f"{step.rows_rejected or 0:,} rejected + {step.rows_superseded or 0:,} superseded"
@@ -66,7 +66,7 @@ def show_run(run: RunView, deployment: Deployment) -> None:
         facts = filter(None, [_item_states(step), counts(step)])
         say(f"  {name} ", state(step.state), *(f"  {fact}" for fact in facts))
         for note in step.notes:
-            say(f"    {note}")
+            say(f"    {note}".replace("\n", "\n    "))
         for part in step.items or [step]:
             label = f"{part.item}: " if step.items else ""
             for line in (f"{label}{part.error}" if part.error else "").splitlines():

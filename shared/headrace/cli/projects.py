@@ -89,7 +89,7 @@ def demo() -> None:
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Start a project, with one pipeline, files to try it on, a test and a CI file."""
+    """Start a project, with sample pipelines, files to try them on, tests and a CI file."""
     _copy_sample(folder, {_CI_FILE: _CI})
     # A repository that was made first may have one.
     with (folder / ".gitignore").open("a") as ignored:

@@ -64,6 +64,10 @@ def triggers(pipeline: Pipeline) -> list[tuple[str, str]]:
         found.append(("Schedule", given.schedule))
     if given.message:
         found.append(("Message", given.message.topic))
+    if given.tables:
+        found.append(
+            (f"{'All' if given.tables.all else 'Any'} of the tables", ", ".join(given.tables.names))
+        )
     if given.http is not None:
         found.append(("HTTP", f"POST /pipelines/{pipeline.name}/runs"))
     return found or [("By hand", "")]

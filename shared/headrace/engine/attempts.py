@@ -4,6 +4,7 @@ A failure never leads straight to the next attempt. The step is first asked to s
 when nothing of the old attempt can still take effect does the attempt number rise.
 """
 
+import dataclasses
 from datetime import datetime, timedelta
 
 import msgspec
@@ -11,7 +12,16 @@ from msgspec.structs import replace
 
 from headrace.core.errors import AttemptLost, BadInput, HeadraceError, Outdated, TransientError
 from headrace.core.logs import log, redact
-from headrace.engine.step import Continue, Done, Outcome, StepContext, StepFactory, Wait, context_of
+from headrace.engine.step import (
+    Continue,
+    Done,
+    Outcome,
+    StepContext,
+    StepFactory,
+    Wait,
+    WriteListener,
+    context_of,
+)
 from headrace.manifest.plan import StepPlan
 from headrace.state.records import Item, Report, Status, Stop, Stored
 from headrace.state.runs import Journal
@@ -22,10 +32,12 @@ MAX_LOSSES = 8
 _MAX_ERROR_LENGTH = 4000
 
 
-def take_turn(journal: Journal, make_step: StepFactory, step: StepPlan, index: int) -> Item:
+def take_turn(
+    journal: Journal, make_step: StepFactory, on_write: WriteListener, step: StepPlan, index: int
+) -> Item:
     item = journal.state.item(step.name, index)
     clock = journal.services.clock
-    context = context_of(journal, step, index)
+    context = dataclasses.replace(context_of(journal, step, index), on_write=on_write)
     if not item.stopping and item.deadline and clock.now() >= item.deadline:
         error = f"It did not finish within its timeout of {timedelta(seconds=step.timeout)}."
         if context.report.awaited:

@@ -66,6 +66,7 @@ class StepContext:
     stored_checkpoint: Any
     # How often it has been asked to run again after it had succeeded.
     repeats: int = 0
+    on_write: "WriteListener" = lambda *_: None
 
     def checkpoint[T](self, kind: type[T]) -> T | None:
         """What this attempt last passed to Continue."""
@@ -130,6 +131,10 @@ class StepContext:
     def evaluate(self, value: Any) -> Any:
         return templates.evaluate(value, self.scope)
 
+    def wrote(self, table: TableRef) -> None:
+        """Tell the pipelines that wait for the table. Call it before each Done that follows."""
+        self.on_write(self, table)
+
     def note(self, text: str) -> None:
         """Tell the user something that is no failure, once."""
         text = redact(text)
@@ -152,6 +157,7 @@ class Step(Protocol):
 
 
 type StepFactory = Callable[[StepPlan], Step]
+type WriteListener = Callable[[StepContext, TableRef], None]
 
 
 def file_names(file: SourceFile) -> dict[str, Any]:

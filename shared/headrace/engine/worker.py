@@ -12,7 +12,7 @@ from headrace.core.logs import labelled, log
 from headrace.engine import admission
 from headrace.engine.attempts import take_turn
 from headrace.engine.graph import Agenda, StepGate, all_items, is_in_flight
-from headrace.engine.step import StepFactory
+from headrace.engine.step import StepFactory, WriteListener
 from headrace.ports.services import Services
 from headrace.state.records import Item, Status, status_of
 from headrace.state.runs import Journal, Overtaken, RunIndex
@@ -28,7 +28,12 @@ _LONGEST_SLEEP = timedelta(days=7)
 
 
 def advance(
-    services: Services, make_step: StepFactory, orchestrator: StepGate, run_id: str, number: int
+    services: Services,
+    make_step: StepFactory,
+    orchestrator: StepGate,
+    run_id: str,
+    number: int,
+    on_write: WriteListener = lambda *_: None,
 ) -> None:
     """Handle the task of a run's state `number`. Returning acknowledges it.
 
@@ -45,7 +50,11 @@ def advance(
         try:
             if not state.status.ended:
                 _Invocation(
-                    journal, make_step, slots, orchestrator if journal.run.held_by else StepGate()
+                    journal,
+                    make_step,
+                    on_write,
+                    slots,
+                    orchestrator if journal.run.held_by else StepGate(),
                 ).work()
         except Overtaken:
             journal.reload()
@@ -87,10 +96,15 @@ def _deactivate(journal: Journal) -> None:
 
 class _Invocation:
     def __init__(
-        self, journal: Journal, make_step: StepFactory, slots: admission.Admission, gate: StepGate
+        self,
+        journal: Journal,
+        make_step: StepFactory,
+        on_write: WriteListener,
+        slots: admission.Admission,
+        gate: StepGate,
     ) -> None:
         self._journal, self._slots, self._gate = journal, slots, gate
-        self._make_step = make_step
+        self._make_step, self._on_write = make_step, on_write
         self._clock = journal.services.clock
         self._began = self._progressed = self._clock.now()
 
@@ -134,7 +148,7 @@ class _Invocation:
                 self._clock.sleep((due - now).total_seconds())
             with labelled(step=step.name):
                 step = self._gate.as_run_here(journal, step)
-                after = take_turn(journal, self._make_step, step, index)
+                after = take_turn(journal, self._make_step, self._on_write, step, index)
                 agenda.put(step, index, after)
                 if after.status.ended:
                     log.info(after.status)

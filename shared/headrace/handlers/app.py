@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from headrace.engine.step import StepFactory
 
 MANIFEST_FILE = "manifest.json"
+# Those that every deployment has.
+FUNCTIONS = ("on_upload", "on_message", "on_request", "worker")
 
 
 @dataclass(frozen=True)

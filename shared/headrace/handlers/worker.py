@@ -1,3 +1,5 @@
+from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -5,13 +7,15 @@ from flask import Request, Response
 
 from headrace.core.errors import BadInput, NotFound, UsageError
 from headrace.core.logs import log
+from headrace.engine.step import StepContext
 from headrace.engine.sweeper import sweep
 from headrace.engine.worker import advance
 from headrace.handlers.app import App
 from headrace.handlers.serving import acknowledged
 from headrace.orchestrated.gate import OrchestratorGate
+from headrace.ports.warehouse import TableRef
 from headrace.steps import make_step
-from headrace.triggers import daily, missed
+from headrace.triggers import daily, missed, tables
 from headrace.triggers.markers import Markers
 from headrace.triggers.windows import Window
 
@@ -33,6 +37,8 @@ class _Task(msgspec.Struct):
     rescan: bool = False
     window: tuple[_Second, _Second] | None = None
     folder: str = ""
+    # With `pipeline`: a write to a table that it waits for.
+    write: tables.Write | None = None
 
 
 def handle(app: App, request: Request) -> Response:
@@ -63,13 +69,22 @@ def _perform(app: App, task: _Task) -> None:
         pipeline = manifest.pipeline(task.pipeline)
         if task.rescan:
             missed.rescan(services, manifest, pipeline)
+        elif task.write:
+            tables.accept(services, pipeline, task.write)
         elif task.window:
             Window(services, pipeline, task.window).seal()
         else:
             Markers(services, pipeline).seal([task.folder])
     else:
-        advance(services, app.make_step or make_step, OrchestratorGate(), task.run, task.number)
+        steps, on_write = app.make_step or make_step, partial(_announce_write, app)
+        advance(services, steps, OrchestratorGate(), task.run, task.number, on_write)
         _alert_if_failed(app, task.run)
+
+
+def _announce_write(app: App, context: StepContext, table: TableRef) -> None:
+    # On a laptop, runs go on with their frozen plans while the project has errors.
+    with suppress(UsageError):
+        tables.announce(app.manifest(), context, table)
 
 
 def _alert_if_failed(app: App, run_id: str) -> None:

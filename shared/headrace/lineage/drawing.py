@@ -27,6 +27,8 @@ def trees(graph: Graph, lineage: Lineage) -> Iterator[str]:
     yield from list(_tree(table, upstream, "<-")) or ["  No step writes it."]
     yield f"\nDownstream of {table}"
     yield from list(_tree(table, downstream, "->")) or ["  No step reads it."]
+    for title, names in (("Checked by", lineage.checks), ("A write starts", lineage.starts)):
+        yield from [f"\n{title}", *(f"  {name}" for name in names)] if names else ()
     if lineage.unknown:
         yield "\nNot known"
         yield from (f"  {sentence}" for sentence in lineage.unknown)

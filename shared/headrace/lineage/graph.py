@@ -25,6 +25,10 @@ class Graph:
     def tables(self) -> list[str]:
         return table_names(node for flow in self.flows for node in flow.reads | flow.writes)
 
+    def started_by(self, table: str) -> list[str]:
+        triggers = {name: each.triggers.tables for name, each in self._pipelines.items()}
+        return sorted(name for name, each in triggers.items() if each and table in each.names)
+
     def writers(self, node: Node, reader: Flow | None = None) -> list[End]:
         ends = self._writers.near(node)
         return [(flow, own) for flow, own in ends if self._feeds(flow, own, reader, node)]

@@ -37,3 +37,5 @@ class Flow:
     unknown: tuple[str, ...] = ()
     # It is a program's, so that these are only the places to which it has access.
     is_guess: bool = False
+    # What the table that it writes must meet.
+    checks: tuple[str, ...] = ()

@@ -14,6 +14,7 @@ from headrace.manifest.plan import Pipeline, StepPlan, find_all
 from headrace.manifest.templates import evaluate
 from headrace.spec.kinds import StepSettings
 from headrace.steps import make_step
+from headrace.steps.checking import CheckSettings
 from headrace.steps.command.settings import CommandSettings
 from headrace.steps.composer import Composer
 from headrace.steps.dataproc.settings import DataprocSettings
@@ -21,11 +22,13 @@ from headrace.steps.email.settings import EmailSettings
 from headrace.steps.export.settings import ExportSettings
 from headrace.steps.fetch.settings import FetchSettings
 from headrace.steps.load.settings import LoadSettings
+from headrace.steps.python.settings import PythonSettings
 from headrace.steps.queries import QuerySettings, parameter_names
 from headrace.steps.replicate.settings import ReplicateSettings
 from headrace.steps.results import Selection
 from headrace.steps.slack import Slack
 from headrace.steps.sql import Sql
+from headrace.steps.writing import TableWriting
 
 type _Known = Mapping[str, Any]
 
@@ -54,11 +57,14 @@ def _given(
     """What reaches a step from the run's trigger, and through the outputs of earlier steps."""
     texts = [plan.settings, plan.for_each]
     names, earlier = names_used(texts), keys_used("steps", texts)
+    found = (query for _, query in find_all(QuerySettings, step))
+    earlier = {*earlier, *(name for query in found for name in query.steps_read(plan.files))}
     given = set[Node]().union(
         *(outputs.get(name, ()) for name in (plan.needs if "*" in earlier else earlier))
     )
     upload, message = pipeline.triggers.upload, pipeline.triggers.message
     takes_files = isinstance(step, LoadSettings) and step.source is None
+    takes_files |= isinstance(step, PythonSettings) and step.may_ask_for("files", plan.files)
     is_program = isinstance(step, CommandSettings | DataprocSettings)
     if upload and (takes_files or (is_program and names & {"file", "files"})):
         given.add(Node("file", f"{upload.bucket}/{upload.match}"))
@@ -73,7 +79,11 @@ def _flows(name: StepName, step: StepSettings, plan: StepPlan, variables: _Known
     if isinstance(step, ReplicateSettings):
         for table in step.tables:
             source = Node("database", f"{step.connection}.{table}")
-            yield Flow(name, frozenset({source}), frozenset({Node("table", step.copy_of(table))}))
+            copy, checks = (
+                Node("table", step.copy_of(table)),
+                step.checks + step.tables[table].checks,
+            )
+            yield Flow(name, frozenset({source}), frozenset({copy}), checks=_titles(checks))
         return
     scope = {"vars": variables}
     statements = [
@@ -107,7 +117,8 @@ def _declared(name: StepName, step: StepSettings, plan: StepPlan, known: _Known)
 
     needs = step.requirements(plan.files)
     reads = set(map(file, needs.reads_objects))
-    reads |= {table(each.table) for _, each in find_all(Selection, step) if each.table}
+    selections = (each for _, each in find_all(Selection, step) if not each.steps_read(plan.files))
+    reads |= {table(each.table) for each in selections if each.table}
     writes = {*map(table, needs.writes_tables), *map(file, needs.writes_objects)}
     writes |= {Node("topic", topic) for topic in needs.topics}
     unknown, is_guess = [], isinstance(step, CommandSettings | DataprocSettings)
@@ -132,7 +143,12 @@ def _declared(name: StepName, step: StepSettings, plan: StepPlan, known: _Known)
             unknown.append(f"The program may read and write any table of {datasets}.")
         case DataprocSettings():
             unknown.append("The job may read and write tables, and any file of its buckets.")
-    return Flow(name, frozenset(reads), frozenset(writes), tuple(unknown), is_guess)
+    checks = _titles(step.checks) if isinstance(step, TableWriting) else ()
+    return Flow(name, frozenset(reads), frozenset(writes), tuple(unknown), is_guess, checks)
+
+
+def _titles(checks: Sequence[CheckSettings]) -> tuple[str, ...]:
+    return tuple(check.title for check in checks)
 
 
 def _with_unknown_names(flow: Flow) -> Flow:

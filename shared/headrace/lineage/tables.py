@@ -21,6 +21,9 @@ class Lineage:
     # All else that is upstream and downstream, such as files and mail.
     sources: list[Node]
     destinations: list[Node]
+    # The pipelines that a write to it starts, and the checks of the steps that write it.
+    starts: list[str]
+    checks: list[str]
     unknown: list[str]
 
 
@@ -50,6 +53,8 @@ def lineage_of(graph: Graph, name: str) -> Lineage:
         read_by=sorted({flow.step for flow in readers}),
         sources=sorted(node for node in feeding if node.kind != "table"),
         destinations=sorted(node for node in fed if node.kind != "table"),
+        starts=graph.started_by(name),
+        checks=sorted({title for flow in writers for title in flow.checks}),
         unknown=[
             *unknown_in([*before, *after, *filter(_may_touch_any_table, graph.flows)]),
             *_namesakes(graph, {name, *upstream, *downstream}),

@@ -112,6 +112,8 @@ class Intake:
         body = request.get_json(force=True, silent=True)
         name = body.get("pipeline") if isinstance(body, dict) else None
         if isinstance(name, str) and (pipeline := invalid_in(self._manifest()).get(name)):
-            self._held.hold(pipeline, Task(dict(body or {})), "a batch of uploads")
+            task = dict(body or {})
+            what = "a write to a table" if "write" in task else "a batch of uploads"
+            self._held.hold(pipeline, Task(task), what)
             return acknowledged()
         return None

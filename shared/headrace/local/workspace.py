@@ -18,6 +18,7 @@ from headrace.project.folder import LiveProject, Project
 STAND_INS: dict[str, Provider] = {
     "Batches": "headrace.local.spark.batches:LocalBatches",
     "Programs": "headrace.local.programs:LocalPrograms",
+    "Functions": "headrace.local.functions:LocalFunctions",
     "Federation": "headrace.local.federation:DriverFederation",
     "Publisher": "headrace.local.topics:LocalTopics",
     "SecretStore": "headrace.local.secrets:EnvironmentSecrets",

@@ -86,6 +86,10 @@ class StepPlan(Record, frozen=True, kw_only=True):
     for_each: list[Any] | str | None = None
     concurrency: int = 1
     always: bool = False
+    # A later step reads its result.
+    keeps_rows: bool = False
+    # The tables that its script writes, which the worker cannot tell from the SQL.
+    script_writes: tuple[str, ...] = ()
 
 
 class Param(Record, frozen=True, kw_only=True):
@@ -119,6 +123,22 @@ class UploadTrigger(Record, frozen=True, kw_only=True):
     bucket: str
     match: str
     batch: Batching | None = None
+    # A template for the run's `ds`.
+    date: str | None = None
+
+
+class TablesTrigger(Record, frozen=True, kw_only=True):
+    # One of the two is empty.
+    all: tuple[str, ...] = ()
+    any: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.all or self.any
+
+    def name_of(self, table: str, project: str) -> str | None:
+        """As the trigger has it, for a table's full id."""
+        return next((name for name in self.names if table in (name, f"{project}.{name}")), None)
 
 
 class MessageTrigger(Record, frozen=True, kw_only=True):
@@ -135,6 +155,7 @@ class Triggers(Record, frozen=True, kw_only=True):
     schedule: str | None = None
     message: MessageTrigger | None = None
     http: HttpTrigger | None = None
+    tables: TablesTrigger | None = None
 
 
 class Pipeline(Record, frozen=True, kw_only=True):
@@ -180,6 +201,14 @@ class Manifest(Record, frozen=True, kw_only=True):
     # The pipelines have the real names of datasets and secrets already. Those of topics and buckets
     # are for Terraform, from which a deployment learns them.
     renames: Renames = field(default_factory=Renames)
+
+    def waiting_for(self, table: str, project: str) -> list[str]:
+        """The pipelines that a write to the table of this full id may start."""
+        return [
+            name
+            for name, pipeline in self.pipelines.items()
+            if pipeline.triggers.tables and pipeline.triggers.tables.name_of(table, project)
+        ]
 
     def pipeline(self, name: str) -> Pipeline:
         if name not in self.pipelines:

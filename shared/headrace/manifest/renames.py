@@ -10,7 +10,9 @@ ANY = "*"
 
 _DATASET = r"(?:[a-z0-9][a-z0-9.:-]*?\.)??\w+"
 _PATH = re.compile(rf"({_DATASET})\.(?:(?i:INFORMATION_SCHEMA)\.\w+|[^.]+)")
-_NO_DATASETS = ("_SESSION", "INFORMATION_SCHEMA")
+# As the dataset of a table, it stands for the rows of the step of that name.
+STEP_ROWS = "_steps"
+_NO_DATASETS = ("_SESSION", "INFORMATION_SCHEMA", STEP_ROWS.upper())
 
 
 class Renames(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -42,7 +44,8 @@ def renamed(name: str, names: Mapping[str, str]) -> str:
 
 def renamed_dataset(name: str, datasets: Mapping[str, str]) -> str:
     """One that is named with its project may be anyone's, so `*` does not stand for it."""
-    return name if "." in name and name not in datasets else renamed(name, datasets)
+    is_fixed = name == STEP_ROWS or ("." in name and name not in datasets)
+    return name if is_fixed else renamed(name, datasets)
 
 
 def dataset_of(path: str) -> str | None:

@@ -7,6 +7,9 @@ from headrace.manifest.plan import Record
 MARKER = "HEADRACE_ATTEMPT_ID"
 NEEDS_IMAGE = "On GCP a command runs in a container. Give the step an `image`, and deploy."
 
+# In the folder of a function's launch: who has begun it, what it prints, and how it has ended.
+CLAIM, LOG, OUTCOME = "claim", "log", "outcome.json"
+
 
 def exchange_prefix(launch_id: str) -> str:
     """Where in the deployment's `job_bucket` a program finds and leaves its files."""
@@ -41,11 +44,8 @@ class Execution(Record, frozen=True, kw_only=True):
     log_url: str = ""
 
 
-class Programs(Protocol):
-    """Cloud Run jobs."""
-
-    # The folder as which a program sees the deployment's `job_bucket`.
-    mount: PurePath
+class Functions(Protocol):
+    """Those of `python` steps. A launch's `image` is a function's id, its `arguments` packages."""
 
     def run(self, launch: Launch) -> Execution:
         """Start the program unless its id is spent, and say how it stands."""
@@ -55,3 +55,10 @@ class Programs(Protocol):
 
     def log(self, launch_id: str, start: int, size: int) -> bytes:
         """Part of its output, or with a negative start the end. It is whole once it has ended."""
+
+
+class Programs(Functions, Protocol):
+    """Cloud Run jobs."""
+
+    # The folder as which a program sees the deployment's `job_bucket`.
+    mount: PurePath

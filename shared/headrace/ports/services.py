@@ -53,6 +53,9 @@ class Deployment(msgspec.Struct, frozen=True, kw_only=True):
     jobs: dict[str, str] = {}
     # The bucket that every Cloud Run job mounts, through which a program gets and gives files.
     job_bucket: str = ""
+    # The URL of each function of `python` steps by its id, and the queue that calls them.
+    python_functions: dict[str, str] = {}
+    python_queue: str = ""
     # Fields of a Dataproc batch's `execution_config`, for the steps that do not set them.
     batch_defaults: dict[str, Any] = {}
     # Services to reach at another URL, without credentials: how tests and laptops stay offline.

@@ -22,7 +22,15 @@ def with_alerts(manifest: Manifest, project: ProjectContext, document: Document)
     used = {
         key: each for key, each in project.connections.items() if key in around.used_connections
     }
-    needs = Requirements(reads_objects=frozenset(each.file for each in spec.expect.values()))
+    for name, each in spec.expect.items():
+        found = manifest.pipelines.get(each.pipeline or "")
+        # One with errors is not in the manifest.
+        has_file = any(project.root.glob(f"pipelines/{each.pipeline}.y*ml"))
+        if each.pipeline and (not found.triggers.tables if found else not has_file):
+            message = f'there is no pipeline "{each.pipeline}" with a `tables` trigger.'
+            document.report(("alerts", "expect", name, "pipeline"), message)
+    files = frozenset(each.file for each in spec.expect.values() if each.file)
+    needs = Requirements(reads_objects=files)
     for connection in used.values():
         needs |= connection.requirements() | secrets_in(connection)
     connections = {name: connection.frozen() for name, connection in used.items()}

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,20 @@ import msgspec
 from headrace.core.logs import masked
 from headrace.manifest.params import coerce
 from headrace.manifest.patterns import compile_pattern
-from headrace.manifest.plan import Param, Pipeline, Plan, Requirements, StepPlan, Triggers
-from headrace.manifest.renames import Renames
+from headrace.manifest.plan import Param, Pipeline, Plan, Requirements, StepPlan, Triggers, find_all
+from headrace.manifest.renames import STEP_ROWS, Renames, renamed_path
 from headrace.manifest.templates import MACROS
 from headrace.project.ordering import order_steps
 from headrace.project.quotas import check_quotas
 from headrace.project.trigger_checks import airflow_connection, check_triggers
-from headrace.spec.base import nearest
+from headrace.spec.base import nearest, suggest
 from headrace.spec.document import Document
 from headrace.spec.fields import Surroundings
 from headrace.spec.kinds import ConnectionSettings, StepSettings
 from headrace.spec.literals import literal_secrets
 from headrace.spec.models import Defaults, ParamSpec, PipelineSpec, ProjectSpec, StepOptions
 from headrace.spec.secrets import secrets_in
+from headrace.steps.queries import QuerySettings
 from headrace.steps.sql import Sql
 
 DEFAULT_RETRY_DELAY = 30.0
@@ -72,7 +73,8 @@ def compile_pipeline(project: ProjectContext, document: Document) -> Pipeline | 
     for key, step in sound.items():
         for doubt in step.settings.warnings(project.root, variables):
             document.report(("steps", key, step.kind, *doubt.location), str(doubt), warn=True)
-    pipeline = _assemble(project, document, spec, sound)
+    kept = _kept_steps(document, sound)
+    pipeline = _assemble(project, document, spec, sound, kept)
     check_triggers(document, pipeline)
     check_quotas(document, pipeline)
     return None if document.has_errors else pipeline
@@ -124,6 +126,8 @@ def _check_step(
         message = f"say what the step does, with one of: {', '.join(project.kinds)}."
         document.report(("steps", name), message)
     elif options:
+        if (options.timeout or 0) > project.kinds[kinds[0]].longest_timeout:
+            document.report(("steps", name, "timeout"), project.kinds[kinds[0]].why_no_longer)
         return _Step(options, kinds[0], getattr(options, kinds[0]), around)
     return None
 
@@ -158,8 +162,42 @@ def _check_literals(
         document.report(location, message, warn=True)
 
 
+def _kept_steps(document: Document, steps: dict[str, _Step]) -> set[str]:
+    """Those whose rows a later step reads."""
+    kept = set()
+    for name, step in steps.items():
+        ancestors = step.around.names["steps"] or ()
+        for location, query in find_all(QuerySettings, step.settings):
+            for source in query.steps_read(step.around.files):
+                earlier = steps[source] if source in ancestors else None
+                if earlier is None:
+                    why = f"A step sees only those that it `needs`. {suggest(source, ancestors)}"
+                elif earlier.options.for_each not in (None, step.options.for_each):
+                    why = "That step has `for_each`, so give this one the same."
+                else:
+                    why = earlier.settings.why_no_rows(earlier.around.files)
+                if why:
+                    at = ("steps", name, step.kind, *location)
+                    document.report(at, f"{STEP_ROWS}.{source} cannot be read. {why}")
+                kept.add(source)
+    return kept
+
+
+def _triggers(spec: PipelineSpec, renames: Renames) -> Triggers:
+    given = spec.trigger.model_dump(mode="json")
+    for names in (given["tables"] or {}).values():
+        names[:] = dict.fromkeys(
+            renamed_path(name, renames.datasets).replace("`", "") for name in names
+        )
+    return msgspec.convert(given, Triggers)
+
+
 def _assemble(
-    project: ProjectContext, document: Document, spec: PipelineSpec, steps: dict[str, _Step]
+    project: ProjectContext,
+    document: Document,
+    spec: PipelineSpec,
+    steps: dict[str, _Step],
+    kept: Set[str],
 ) -> Pipeline:
     airflow = airflow_connection(document, project.spec, spec)
     named = {name for step in steps.values() for name in step.around.used_connections}
@@ -176,7 +214,7 @@ def _assemble(
         pipeline=pipeline,
         timezone=project.spec.timezone,
         steps=tuple(
-            _step_plan(name, step, [step.options, spec.defaults, project.spec.defaults])
+            _step_plan(name, step, [step.options, spec.defaults, project.spec.defaults], kept)
             for name, step in steps.items()
         ),
         params={name: _param(param) for name, param in spec.params.items()},
@@ -189,7 +227,7 @@ def _assemble(
         name=plan.pipeline,
         path=document.name,
         description=spec.description,
-        triggers=msgspec.convert(spec.trigger.model_dump(mode="json"), Triggers),
+        triggers=_triggers(spec, project.renames),
         orchestrator=spec.orchestrator,
         plan=plan,
         requirements=requirements,
@@ -205,6 +243,11 @@ def step_requirements(step: StepSettings, files: Mapping[str, str]) -> Requireme
     return needs
 
 
+def _script_writes(step: StepSettings, files: Mapping[str, str]) -> tuple[str, ...]:
+    is_script = isinstance(step, Sql) and step.table is None
+    return tuple(sorted(step_requirements(step, files).writes_tables)) if is_script else ()
+
+
 def _param(spec: ParamSpec) -> Param:
     return Param(
         type=spec.type,
@@ -214,7 +257,7 @@ def _param(spec: ParamSpec) -> Param:
     )
 
 
-def _step_plan(name: str, step: _Step, nearest_first: list[Defaults]) -> StepPlan:
+def _step_plan(name: str, step: _Step, nearest_first: list[Defaults], kept: Set[str]) -> StepPlan:
     def setting(key: str, default: float) -> Any:
         found = (getattr(level, key) for level in nearest_first)
         return next((value for value in found if value is not None), default)
@@ -228,9 +271,13 @@ def _step_plan(name: str, step: _Step, nearest_first: list[Defaults]) -> StepPla
         needs=tuple(dict.fromkeys(options.needs)),
         retries=setting("retries", 0),
         retry_delay=setting("retry_delay", DEFAULT_RETRY_DELAY),
-        timeout=setting("timeout", step.settings.default_timeout),
+        timeout=min(
+            setting("timeout", step.settings.default_timeout), step.settings.longest_timeout
+        ),
         condition=None if options.condition is None else str(options.condition),
         for_each=options.for_each if isinstance(options.for_each, list | str) else None,
         concurrency=options.concurrency,
         always=options.always,
+        keeps_rows=name in kept,
+        script_writes=_script_writes(step.settings, step.around.files),
     )

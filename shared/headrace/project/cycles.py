@@ -8,10 +8,19 @@ from typing import cast
 
 from jinja2 import nodes
 
+from headrace.core.errors import BadInput
 from headrace.manifest.patterns import compile_pattern
-from headrace.manifest.plan import Pipeline
-from headrace.manifest.templates import parsed, pieces
+from headrace.manifest.plan import Pipeline, StepPlan
+from headrace.manifest.templates import (
+    evaluate,
+    is_template,
+    parsed,
+    pieces,
+    render,
+    without_templates,
+)
 from headrace.project.overlap import PatternTree, Token, overlap
+from headrace.spec.base import nearest, suggest
 from headrace.spec.document import Document
 from headrace.spec.kinds import StepSettings
 from headrace.steps import make_step
@@ -123,6 +132,58 @@ class _UploadTriggers:
         }
 
 
+class _TableTriggers:
+    def __init__(self, pipelines: Mapping[str, Pipeline]) -> None:
+        # By dataset, which is never a template, and then by table.
+        self._waiting = defaultdict[str, dict[str, set[str]]](lambda: defaultdict(set))
+        for name, pipeline in pipelines.items():
+            for table in pipeline.triggers.tables.names if pipeline.triggers.tables else ():
+                self._waiting[table.rpartition(".")[0]][table].add(name)
+
+    def written_by(self, step: StepPlan, writer: Pipeline) -> dict[str, set[str]]:
+        """The awaited tables that the step may write, each with the pipelines that wait."""
+        if not self._waiting:
+            return {}
+        needs = cast("StepSettings", make_step(step)).requirements(step.files)
+        found: dict[str, set[str]] = {}
+        # A program that has a whole dataset says nothing of what it writes.
+        for template in (n for n in {*needs.writes_tables, *step.script_writes} if n[-2:] != ".*"):
+            waiting = self._waiting[without_templates(template).rpartition(".")[0]]
+            for name in _for_each_item(template, step, writer):
+                near = waiting if is_template(name) else waiting.keys() & {name}
+                found |= {
+                    t: waiting[t] for t in near if overlap(_output(name, writer), _literal(t))
+                }
+        return found
+
+
+def _for_each_item(template: str, step: StepPlan, pipeline: Pipeline) -> set[str]:
+    """The names that it becomes, if they are known before a run."""
+    scope = {"vars": pipeline.plan.vars}
+    with suppress(BadInput):
+        if isinstance(items := evaluate(step.for_each, scope), list):
+            return {render(template, {**scope, "item": item}) for item in items}
+    return {template}
+
+
+def check_awaited_tables(
+    pipelines: Mapping[str, Pipeline], documents: Mapping[str, Document]
+) -> None:
+    triggers, written = _TableTriggers(pipelines), set[str]()
+    for pipeline in pipelines.values():
+        written.update(*(triggers.written_by(step, pipeline) for step in pipeline.plan.steps))
+    known = {name for each in pipelines.values() for name in each.requirements.writes_tables}
+    for pipeline in pipelines.values():
+        for name in pipeline.triggers.tables.names if pipeline.triggers.tables else ():
+            if name not in written:
+                documents[pipeline.path].report(
+                    ("trigger", "tables"),
+                    f"no pipeline writes {name}, and a write from elsewhere starts nothing. "
+                    f"{suggest(name, known) if nearest(name, known, 0.8) else 'Check its name.'}",
+                    warn=True,
+                )
+
+
 def _leading_to_cycles(starts: Mapping[str, set[str]]) -> dict[str, set[str]]:
     """`starts` without the pipelines after which every chain of runs ends."""
     sorter, ending = TopologicalSorter(starts), set[str]()
@@ -147,7 +208,10 @@ def _route(start: str, goal: str, starts: Mapping[str, set[str]]) -> list[str] |
 def check_cycles(pipelines: Mapping[str, Pipeline], documents: Mapping[str, Document]) -> None:
     """Report each step whose output can lead to another run of its own pipeline."""
     triggers, starts = _UploadTriggers(pipelines), {name: set[str]() for name in pipelines}
+    tables = _TableTriggers(pipelines)
     for name, pipeline in pipelines.items():
+        for step in pipeline.plan.steps:
+            starts[name].update(*tables.written_by(step, pipeline).values())
         for path in pipeline.requirements.writes_objects:
             starts[name] |= triggers.started_by(path, pipeline)
     starts = _leading_to_cycles(starts)
@@ -156,6 +220,14 @@ def check_cycles(pipelines: Mapping[str, Pipeline], documents: Mapping[str, Docu
         routes = {first: route for first in starts[name] if (route := _route(first, name, starts))}
         for step in pipeline.plan.steps if routes else ():
             needs = cast("StepSettings", make_step(step)).requirements(step.files)
+            for table, waiting in sorted(tables.written_by(step, pipeline).items()):
+                for first in sorted(routes.keys() & waiting):
+                    how = "this very pipeline" if first == name else " -> ".join(routes[first])
+                    documents[pipeline.path].report(
+                        ("steps", step.name, step.kind),
+                        f"writing {table} starts {how}, in a cycle without end. Write another "
+                        f"table, or take this one out of the trigger of {first}.",
+                    )
             for path in sorted(needs.writes_objects):
                 for first in routes.keys() & triggers.started_by(path, pipeline):
                     how = "this very pipeline" if first == name else " -> ".join(routes[first])

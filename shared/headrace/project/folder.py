@@ -16,7 +16,7 @@ from headrace.manifest.plan import Manifest, Pipeline, find_all
 from headrace.manifest.renames import Renames
 from headrace.project.alerts_compiler import with_alerts
 from headrace.project.compiler import ProjectContext, compile_pipeline
-from headrace.project.cycles import check_cycles
+from headrace.project.cycles import check_awaited_tables, check_cycles
 from headrace.project.environments import Patch, check_exists, environments_in
 from headrace.project.invalid import InvalidPipeline, readable_triggers
 from headrace.spec.base import suggest
@@ -93,7 +93,10 @@ def read_project(
             document.report((), f"{other.path} has the same name. Rename one.")
         elif pipeline := compile_pipeline(context, document):
             pipelines[pipeline.name] = pipeline
-    check_cycles(pipelines, {document.name: document for document in documents})
+    by_path = {document.name: document for document in documents}
+    check_cycles(pipelines, by_path)
+    if not any(document.has_errors for document in documents):
+        check_awaited_tables(pipelines, by_path)
     manifest = Manifest(
         name=spec.name,
         timezone=spec.timezone,
@@ -272,6 +275,10 @@ class PartialManifest(Manifest, frozen=True, kw_only=True):
         if name in self.invalid:
             raise self.invalid[name].refusal()
         return super().pipeline(name)
+
+    def waiting_for(self, table: str, project: str) -> list[str]:
+        held = (name for name, each in self.invalid.items() if each.may_wait_for(table, project))
+        return [*super().waiting_for(table, project), *held]
 
 
 def invalid_in(manifest: Manifest) -> Mapping[str, InvalidPipeline]:

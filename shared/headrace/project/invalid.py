@@ -33,6 +33,11 @@ class InvalidPipeline(Record, frozen=True, kw_only=True):
             return True
         return self.triggers.message is not None and self.triggers.message.topic == topic
 
+    def may_wait_for(self, table: str, project: str) -> bool:
+        if self.triggers is None:
+            return True
+        return bool(self.triggers.tables and self.triggers.tables.name_of(table, project))
+
 
 def takes(triggers: Triggers, bucket: str, name: str) -> bool:
     """Whether an object of this name would be a file or a marker of the upload trigger."""

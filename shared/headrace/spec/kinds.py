@@ -1,5 +1,6 @@
 """The bases of the two things that the spec leaves open: kinds of step, and of connection."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from enum import Enum, auto
 from pathlib import Path
@@ -20,6 +21,9 @@ class Repeat(Enum):
 
 class StepSettings(Model):
     default_timeout: ClassVar[float] = 6 * 3600
+    # A longer one is refused on the step, and cut short where `defaults` gives it.
+    longest_timeout: ClassVar[float] = math.inf
+    why_no_longer: ClassVar[str] = ""
     # The settings in which people are apt to type a credential, and the one that is meant for it.
     credential_settings: ClassVar[tuple[str, ...]] = ()
     secrets_setting: ClassVar[str] = ""
@@ -36,6 +40,10 @@ class StepSettings(Model):
     def on_repeat(self, files: Mapping[str, str]) -> Repeat:
         """What running it again does, once it has succeeded."""
         return self.repeat
+
+    def why_no_rows(self, files: Mapping[str, str]) -> str:
+        """Why a later step cannot read its rows. Empty if it can."""
+        return "Only queries and functions keep rows. A load's have _run_id = @run_id in its table."
 
     @classmethod
     def own_names(cls, settings: Mapping[str, Any]) -> Mapping[str, Collection[str] | None]:

@@ -9,7 +9,7 @@ from headrace.core.errors import PermanentError
 from headrace.core.logs import conceal_in_step
 from headrace.manifest.plan import Requirements, find_all
 from headrace.manifest.renames import renamed
-from headrace.ports.secrets import SecretStore
+from headrace.ports.secrets import SecretStore, secret_variable
 from headrace.ports.services import Services
 from headrace.spec.base import Model, named
 from headrace.spec.fields import surroundings
@@ -34,6 +34,11 @@ class Secret(Model):
     def _real_name(cls, name: str | None, info: ValidationInfo) -> str | None:
         around = surroundings(info)
         return renamed(name, around.renames.secrets) if name and around else name
+
+    @property
+    def variable(self) -> str:
+        """The environment variable in which a deployment gives it to users' code."""
+        return self.env or secret_variable(str(self.secret))
 
     def reveal(self, services: Services) -> str:
         """The value, which is then kept out of the step's logs and records."""

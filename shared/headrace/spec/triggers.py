@@ -6,7 +6,9 @@ from pydantic import AfterValidator, BeforeValidator, PlainSerializer, model_val
 
 from headrace.manifest import cron
 from headrace.manifest.patterns import compile_pattern
-from headrace.spec.base import BucketName, Duration, Model, TopicName, named
+from headrace.manifest.templates import is_template
+from headrace.spec.base import ONE_OR_MORE, BucketName, Duration, Model, TopicName, named
+from headrace.spec.fields import TableName
 
 
 def _pattern(pattern: str) -> str:
@@ -51,6 +53,30 @@ class UploadSpec(Model):
     match: Annotated[str, AfterValidator(_pattern)] = "**"
     """`*` and `{name}` stay inside one folder; `**` crosses folders."""
     batch: Annotated[BatchSpec | None, BeforeValidator(_present)] = None
+    date: str | None = None
+    """A template that gives the run's `ds` from the file's name. Default: the day of the upload."""
+
+
+def _exact(name: str) -> str:
+    if is_template(name):
+        raise ValueError("name the table in full. A trigger has no run whose values it could use.")
+    return name
+
+
+_Tables = Annotated[list[Annotated[TableName, AfterValidator(_exact)]], ONE_OR_MORE]
+
+
+class TablesSpec(Model):
+    all: _Tables = []
+    """Start for a date once runs of that date have written each of these."""
+    any: _Tables = []
+    """Start whenever a run has written one of these."""
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if bool(self.all) == bool(self.any):
+            raise ValueError("give either `all` or `any`, with a list of tables.")
+        return self
 
 
 class MessageSpec(Model):
@@ -69,3 +95,4 @@ class TriggerSpec(Model):
     """Five cron fields, in the project's time zone."""
     message: Annotated[MessageSpec | None, BeforeValidator(_present)] = None
     http: Annotated[HttpSpec | None, BeforeValidator(_present)] = None
+    tables: Annotated[TablesSpec | None, BeforeValidator(_present)] = None

@@ -49,6 +49,9 @@ RETENTION_CUTOFF = "horizon"  # a series: before when records may have expired
 ARCHIVED = "archived/"  # BUCKET/NAME/GENERATION.HASH: where a load put an upload. Never expires.
 HELD_EVENTS = "held_events/"  # on a laptop only: those of a pipeline that has errors
 
+# Table triggers.
+AWAITED = "awaited/{pipeline}/"  # DATE, a series: the tables that have been written for it
+
 # Alerts.
 ALERTS = "alerts/"  # ID/CHANNEL, as SENDS
 EXPECTED_FILES = "expected/{name}/{times}"  # a series: up to when a file has been looked for
@@ -57,4 +60,13 @@ EXPECTED_FILES = "expected/{name}/{times}"  # a series: up to when a file has be
 SCRATCH = "staging/"
 
 # The series of which only the newest record counts, so that retention deletes the others.
-NEWEST_COUNTS = (LOCKS, SLOTS, ACTIVATIONS, RETENTION_CUTOFF, EXPECTED_FILES, BACKFILLS, STOPS)
+NEWEST_COUNTS = (
+    LOCKS,
+    SLOTS,
+    ACTIVATIONS,
+    RETENTION_CUTOFF,
+    EXPECTED_FILES,
+    BACKFILLS,
+    STOPS,
+    AWAITED,
+)

@@ -90,6 +90,17 @@ class Stored(Record, frozen=True, kw_only=True):
     ref: str | None = None
 
 
+class CheckResult(Struct, frozen=True, kw_only=True):
+    """Its fields are public, as part of `runs --json`."""
+
+    check: str
+    table: str
+    state: Literal["passed", "warned", "failed"]
+    # Those that break the check. For a check of their number, all.
+    rows: int
+    examples: tuple[str, ...]
+
+
 class Report(Struct, kw_only=True, omit_defaults=True):
     """What a step tells the user about its attempt."""
 
@@ -108,6 +119,7 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     links: dict[str, str] = {}
     # The records in the state bucket that hold the rows that it rejected.
     rejects: list[str] = []
+    checks: list[CheckResult] = []
 
 
 class Stop(StrEnum):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from headrace.core.logs import masked_in
 from headrace.manifest.plan import StepPlan
 from headrace.spec.literals import literal_secrets
-from headrace.state.records import Item, Report, Status, status_of
+from headrace.state.records import CheckResult, Item, Report, Status, status_of
 from headrace.state.runs import Journal
 
 _COUNTS = ("rows_read", "rows_loaded", "rows_rejected", "rows_superseded", "bytes_billed")
@@ -32,6 +32,7 @@ class StepView(Struct, kw_only=True):
     sql: str | None
     notes: list[str]
     links: dict[str, str]
+    checks: list[CheckResult]
     # With `for_each`, the step is the sum of its items, and each of those names its value.
     item: Any = None
     items: list["StepView"] | None = None
@@ -113,6 +114,7 @@ def _summary(journal: Journal, step: StepPlan, items: list[Item]) -> StepView:
         sql=next((report.sql for report in reports if report.sql), None),
         notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
         links={title: url for report in reports[:1] for title, url in report.links.items()},
+        checks=[result for report in reports for result in report.checks],
         **counts,
     )
 

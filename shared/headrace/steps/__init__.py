@@ -20,6 +20,7 @@ STEPS = {
     "fetch": "headrace.steps.fetch.step:Fetch",
     "load": "headrace.steps.load.step:Load",
     "publish": "headrace.steps.publish:Publish",
+    "python": "headrace.steps.python.step:Python",
     "replicate": "headrace.steps.replicate.step:Replicate",
     "sql": "headrace.steps.sql:Sql",
 }

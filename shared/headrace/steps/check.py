@@ -3,12 +3,15 @@
 import re
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from headrace.core.errors import PermanentError
 from headrace.engine.step import Done, Outcome, StepContext, Wait
 from headrace.files.reports.values import plain
 from headrace.manifest.plan import Requirements
 from headrace.spec.fields import Template
 from headrace.steps.base import BIGQUERY, BaseStep
+from headrace.steps.kept_rows import kept_table
 from headrace.steps.queries import UNNAMED, QuerySettings
 from headrace.tables.jobs import halt, has_succeeded, submit
 
@@ -22,10 +25,15 @@ class Check(QuerySettings, BaseStep):
     def requirements(self, files: Mapping[str, str]) -> Requirements:
         return BIGQUERY
 
+    def why_no_rows(self, files: Mapping[str, str]) -> str:
+        return ""
+
     def advance(self, context: StepContext) -> Outcome:
         query = self.bound(context)
         context.report.sql = query.sql
-        job = submit(context, context.job_id("query"), query)
+        job = submit(
+            context, context.job_id("query"), replace(query, destination=kept_table(context))
+        )
         if not has_succeeded(context, job):
             return Wait()
         result = context.services.warehouse.result(job.id, count=1)

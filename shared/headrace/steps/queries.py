@@ -9,9 +9,11 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from headrace.core.errors import BadInput
 from headrace.engine.step import StepContext
+from headrace.manifest.renames import STEP_ROWS
 from headrace.ports.warehouse import Parameter, Query
 from headrace.spec.base import Identifier, Mistake, Model, Size, suggest
 from headrace.spec.fields import TemplatedValue, surroundings
+from headrace.steps.kept_rows import rows_of
 
 # What BigQuery calls a column that the query gives no name.
 UNNAMED = r"f\d+_"
@@ -21,6 +23,9 @@ _TOKEN = re.compile(
       | (?P<text>'{3}.*?'{3}|"{3}.*?"{3}|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")
       | `[^`]*` | @@\w+ | @(?P<parameter>\w+)""",
     re.DOTALL | re.VERBOSE,
+)
+_KEPT = re.compile(
+    rf"`{STEP_ROWS}\.([\w-]+)`|(?<![\w.`])`?{STEP_ROWS}`?\.(?:`([\w-]+)`|(\w+))", re.ASCII
 )
 _DECLARED_TYPES = {
     "string": "STRING",
@@ -111,8 +116,18 @@ class QuerySettings(Model):
     def sql_text(self, files: Mapping[str, str]) -> str:
         return files[self.file] if self.file else self.query or ""
 
+    def steps_read(self, files: Mapping[str, str]) -> list[str]:
+        """The earlier steps whose rows it reads."""
+        return ["".join(names) for names in _KEPT.findall(code_only(self.sql_text(files)))]
+
     def bound(self, context: StepContext) -> Query:
         sql = context.render(self.sql_text(context.step.files))
+        for found in reversed(list(_KEPT.finditer(code_only(sql)))):
+            table = rows_of(context, found[1] or found[2] or found[3])
+            sql = sql[: found.start()] + table.sql + sql[found.end() :]
+        return self.with_parameters(context, sql)
+
+    def with_parameters(self, context: StepContext, sql: str) -> Query:
         return Query(
             sql=sql,
             parameters={name: self._parameter(context, name) for name in parameter_names(sql)},

@@ -10,10 +10,12 @@ from pydantic import model_validator
 from headrace.core.errors import BadInput
 from headrace.engine.step import StepContext
 from headrace.files.reports.formats import Format, Style, check_types, write
+from headrace.manifest.renames import STEP_ROWS
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Job, Query, Result
 from headrace.spec.base import Mistake, named
 from headrace.spec.fields import TableName
+from headrace.steps.kept_rows import rows_of
 from headrace.steps.queries import QuerySettings
 from headrace.tables.jobs import submit
 
@@ -47,11 +49,16 @@ class Selection(QuerySettings):
     def needs_rows(self) -> bool:
         return True
 
+    def steps_read(self, files: Mapping[str, str]) -> list[str]:
+        dataset, _, name = (self.table or "").partition(".")
+        return [name] if dataset == STEP_ROWS else super().steps_read(files)
+
     def selecting(self, context: StepContext) -> Query:
         query = self.bound(context)
         if self.table is None:
             return query
-        table = context.table(self.table)
+        kept = self.steps_read(context.step.files)
+        table = rows_of(context, kept[0]) if kept else context.table(self.table)
         return replace(query, sql=f"SELECT * FROM {table.sql}")
 
 

@@ -11,6 +11,7 @@ from headrace.manifest.plan import Record
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field, Query, TableRef
 from headrace.state.ledger import Entry
+from headrace.tables.checks import Check
 
 DELETED_AT = Field(
     name="_deleted_at", type="TIMESTAMP", description="When the source was without it"
@@ -24,16 +25,28 @@ class Rows:
     query: Query
     # The table's marks rise to these. The rows are not written if one is already higher.
     marks: Mapping[str, str] = field(default_factory=dict)
+    checks: Sequence[Check] = ()
+    # The column that marks a deletion, and the values of it that do.
+    delete_marker: tuple[str, Sequence[object]] | None = None
+
+    @property
+    def marker_columns(self) -> list[str]:
+        """The column that marks a deletion, if there is one."""
+        return [self.delete_marker[0]] if self.delete_marker else []
 
 
 @dataclass(frozen=True, kw_only=True)
 class QueryRows(Rows):
-    """The result of a user's query."""
+    """The result of a user's query or function."""
 
     # CREATE TEMP FUNCTION statements that the SELECT needs.
     functions: str = ""
     # It cannot be a subquery, or may read the rows that it replaces.
     runs_first: bool = False
+    # Where to leave the result, for later steps to read.
+    kept: TableRef | None = None
+    # With `runs_first`: the select list that gives `fields` from the result.
+    columns: str = "*"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +89,6 @@ class FileRows(Rows):
     staging: TableRef
     count: int
     gaps: Sequence[Gap] = ()
-    # The column that marks a deletion, and the values of it that do.
-    delete_marker: tuple[str, Sequence[object]] | None = None
     replaces_earlier_uploads: bool = False
     # Where a window ends is chance, so its files count as if each had come alone.
     files_compete: bool = False
@@ -89,11 +100,6 @@ class FileRows(Rows):
     rewrite: Rewrite | None = None
     # For the table's ledger. It is given the marks under the lock, and may raise Outdated.
     entry: Callable[[Mapping[str, str]], Entry | None] = lambda _: None
-
-    @property
-    def marker_columns(self) -> list[str]:
-        """The column that marks a deletion, if there is one."""
-        return [self.delete_marker[0]] if self.delete_marker else []
 
     def beside(self, held: Sequence[Field]) -> Self:
         """For a table with these columns: a row must not inherit another's member or fix."""
@@ -116,3 +122,5 @@ class Counts:
     left_out: Sequence[str] = ()
     # Nothing was written, because the table's marks were higher.
     is_superseded: bool = False
+    # What the write's checks found, as JSON.
+    checks: str | None = None

@@ -77,8 +77,8 @@ def merge(
     )
 
 
-def transaction(*statements: str) -> str:
-    return ";\n".join(["BEGIN TRANSACTION", *filter(None, statements), "COMMIT TRANSACTION"])
+def in_order(*statements: str) -> str:
+    return ";\n".join(filter(None, statements))
 
 
 def counted(statement: str, variable: str = "_written") -> str:
@@ -91,9 +91,9 @@ def script(*statements: str, variables: Mapping[str, str] | None = None) -> str:
     types = {"_written": "INT64", **(variables or {})}
     declarations = [f"DECLARE {name} {kind}" for name, kind in types.items()]
     # Variables alone, so that nothing is left to fail once the rows are committed.
-    counts = ("written", "deleted", "left_out", "is_superseded")
+    counts = ("written", "deleted", "left_out", "is_superseded", "checks")
     results = ", ".join(f"_{name} AS {name}" for name in counts if f"_{name}" in types)
-    return ";\n".join([*declarations, *filter(None, statements), f"SELECT {results}"])
+    return in_order(*declarations, *statements, f"SELECT {results}")
 
 
 def same_keys(keys: Sequence[str], nullable: Collection[str] = ()) -> str:

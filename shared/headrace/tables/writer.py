@@ -1,27 +1,45 @@
 """Writing rows to a table exactly once, while no other writer does."""
 
-from collections.abc import Callable
-from typing import Any
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from headrace.core.errors import PermanentError
 from headrace.engine.step import StepContext, Wait
 from headrace.ports.warehouse import Job, Query, TableRef
-from headrace.tables.jobs import first_row, halt, has_succeeded, submit
+from headrace.state.records import CheckResult
+from headrace.tables.checks import Check, CheckFailed, described, results_of, verdicts_in
+from headrace.tables.jobs import count_bill, first_row, halt, has_succeeded, submit
 from headrace.tables.lock import CORRECTED, LockState, TableLock
 from headrace.tables.modes import MODES
+from headrace.tables.modes.append import receipt_of
 from headrace.tables.modes.base import MAX_PARTITIONS, Mode, Write
 from headrace.tables.modes.withdrawal import Withdrawal
 from headrace.tables.rows import Counts, FileRows, Rows
 from headrace.tables.schema import WriteSettings, fit_table
+from headrace.tables.trial import Trial
+
+
+class CheckSource(Protocol):
+    """A check as a pipeline has it."""
+
+    def bound(self, context: StepContext, table: TableRef) -> Check: ...
 
 
 class TableWriter:
-    def __init__(self, context: StepContext, table: TableRef, purpose: str = "apply") -> None:
+    def __init__(
+        self,
+        context: StepContext,
+        table: TableRef,
+        purpose: str = "apply",
+        checks: Sequence[CheckSource] = (),
+    ) -> None:
         self._context, self._table = context, table
         self._warehouse, self._job_id = context.services.warehouse, context.job_id(purpose)
-        self._lock = TableLock(context.services, table)
+        self._lock, self._trial = TableLock(context.services, table), Trial(context, purpose)
+        self._checks = checks
 
     def write(self, settings: WriteSettings, stage: Callable[[], Rows | None]) -> Counts | None:
         """Take the write one step on. None until it is done; raises if it has failed.
@@ -35,7 +53,9 @@ class TableWriter:
             return job
         if job.done:
             self._lock.release(job)
-        return self._counts(job) if has_succeeded(self._context, job) else None
+        # A trial still runs if another writer gave the table its columns meanwhile.
+        has_ended = self._has_succeeded(job) and (not self._checks or self._trial.discard())
+        return self._counts(job) if has_ended else None
 
     def stop(self, *, cancels_scripts: bool = False) -> Counts | Wait | None:
         """End the write, whether or not it began. Counts if it has taken effect anyway.
@@ -47,6 +67,8 @@ class TableWriter:
         job = halt(context, self._job_id, cancels_scripts=cancels_scripts)
         # The survey only reads, so one that has not been submitted needs no fence.
         if job is None or (self._warehouse.job(survey) and not halt(context, survey)):
+            return Wait()
+        if self._checks and not self._trial.discard():
             return Wait()
         self._lock.release(job)
         return self._counts(job) if job.took_effect else None
@@ -61,7 +83,13 @@ class TableWriter:
     def start(self, settings: WriteSettings, rows: Rows) -> Job | Counts | None:
         """Take the lock and submit the write. None while another writer has the table."""
         facts = self._survey(settings, rows)
-        if facts is None or (seen := self._lock.look(self._job_id)) is None:
+        if facts is None:
+            return None
+        rows = dataclasses.replace(rows, checks=self._bound_checks())
+        if (
+            not self._has_passed_trial(settings, rows, facts)
+            or (seen := self._lock.look(self._job_id)) is None
+        ):
             return None
         is_superseded = any(seen.marks.get(name, "") > mark for name, mark in rows.marks.items())
         if is_superseded and not isinstance(rows, FileRows):
@@ -75,6 +103,41 @@ class TableWriter:
             fit_table(self._context, self._table, mode.existing, write.fields, settings.layout)
         self._context.report.sql = write.query.sql
         return self._warehouse.start_query(self._job_id, write.query)
+
+    def _bound_checks(self) -> list[Check]:
+        return [check.bound(self._context, self._table) for check in self._checks]
+
+    def _has_passed_trial(self, settings: WriteSettings, rows: Rows, facts: dict[str, Any]) -> bool:
+        if not rows.checks or (
+            isinstance(rows, FileRows) and rows.rewrite and rows.rewrite.is_idle
+        ):
+            return True
+        if not (mode := self._mode(settings, rows)).changes_columns():
+            return True
+        job = self._trial.run(mode, lambda tried: _write(tried, facts, is_superseded=False))
+        return job is not None and self._has_succeeded(job)
+
+    def _has_succeeded(self, job: Job) -> bool:
+        if self._checks and (verdicts := verdicts_in(job.error or "")):
+            count_bill(self._context, job)
+            failed = [each for each in self._report(verdicts) if each.state == "failed"]
+            self._drop_receipt()
+            raise CheckFailed("\n".join([*map(described, failed), "Nothing was written."]))
+        return has_succeeded(self._context, job)
+
+    def _report(self, verdicts: str) -> list[CheckResult]:
+        report, results = (
+            self._context.report,
+            results_of(self._bound_checks(), self._table, verdicts),
+        )
+        report.checks = [
+            *(each for each in report.checks if each.table != str(self._table)),
+            *results,
+        ]
+        return results
+
+    def _drop_receipt(self) -> None:
+        self._warehouse.drop_table(receipt_of(self._context, self._table))
 
     def _take(self, seen: LockState, mode: Mode, *, is_superseded: bool) -> bool:
         rows, new_marks, entry = mode.rows, {}, None
@@ -94,10 +157,13 @@ class TableWriter:
     def _survey(self, settings: WriteSettings, rows: Rows) -> dict[str, Any] | None:
         """What the mode asks about staged files, by one job in an attempt. None while that runs."""
         few = 0 if settings.is_keyed else MAX_PARTITIONS
-        if not isinstance(rows, FileRows) or rows.count <= few:
+        if rows.count <= few if isinstance(rows, FileRows) else settings.mode != "history":
             return {}
         mode = self._mode(settings, rows)
-        listed = ", ".join(f"{sql} AS {name}" for name, sql in mode.questions(rows).items())
+        questions = mode.table_questions() | (
+            mode.questions(rows) if isinstance(rows, FileRows) else {}
+        )
+        listed = ", ".join(f"{sql} AS {name}" for name, sql in questions.items())
         if not listed:
             return {}
         query = replace(rows.query, sql=f"SELECT {listed}", parameters={})
@@ -118,10 +184,16 @@ class TableWriter:
         if not job.is_script:
             return Counts(written=job.rows_inserted + job.rows_updated, deleted=job.rows_deleted)
         try:
-            return Counts(**first_row(self._context, job))
+            counts = Counts(**first_row(self._context, job))
         except PermanentError:
             # The write has been made, so a result that is gone after a day must not fail it.
             return Counts(written=None)
+        for result in self._report(counts.checks) if counts.checks else ():
+            if result.state == "warned":
+                self._context.note(described(result))
+        if self._checks or self._context.step.keeps_rows:
+            self._drop_receipt()
+        return counts
 
 
 def _write(mode: Mode, facts: dict[str, Any], *, is_superseded: bool) -> Write:

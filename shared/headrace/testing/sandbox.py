@@ -79,7 +79,7 @@ class Sandbox:
         }
         providers: dict[str, Provider] = {
             **{port: _providing(Remote(world, service)) for port, service in remote.items()},
-            **{port: STAND_INS[port] for port in ("Programs", "Batches")},
+            **{port: STAND_INS[port] for port in ("Programs", "Functions", "Batches")},
             "Warehouse": lambda services: Remote(world, VirtualJobs(services, world)),
             "WebClient": _providing(self.stand_ins),
             "SecretStore": _providing(self),

@@ -44,7 +44,8 @@ class StandIns:
         if given is None and context.step.kind in OUTSIDE:
             raise BadInput(self._note_as_missing(context))
         if given is None:
-            return make_step(context.step).advance(context)
+            outcome = make_step(context.step).advance(context)
+            return _in_real_time(outcome) if context.step.kind == "python" else outcome
         if given.error:
             raise PermanentError(given.error)
         if given.responses:
@@ -56,7 +57,7 @@ class StandIns:
 
     def stop(self, context: StepContext) -> Outcome | None:
         given = self._find(context)
-        if given and given.run:
+        if given.run if given else context.step.kind == "python":
             return _in_real_time(make_step(context.step).stop(context))
         is_real = given.responses if given else context.step.kind not in OUTSIDE
         return make_step(context.step).stop(context) if is_real else None

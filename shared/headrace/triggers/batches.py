@@ -19,7 +19,7 @@ from headrace.ports.services import Services
 from headrace.state.records import Run, SourceFile
 from headrace.state.store import Series, Versioned
 from headrace.triggers.grouping import by_rendering
-from headrace.triggers.runs import begin, identity, matching, new_run
+from headrace.triggers.runs import begin, files_run, identity, matching
 
 # A window's further files go to its next batch. A marker's are one whole, and are refused.
 WINDOW_FILES, WINDOW_BYTES = 5_000, 2 * 10**9
@@ -91,7 +91,7 @@ class BatchSeries:
     def seal(self, versions: Iterable[ObjectInfo]) -> list[Batch]:
         """Start runs for those of the group's files that have none. Returns all its batches."""
         files = files_of(self._services, self._pipeline, versions)
-        groups = by_rendering(self._pipeline.plan, files)
+        groups = by_rendering(self._pipeline, files)
         batches: list[Batch] = []
         taken: set[str] = set()
         while True:
@@ -118,6 +118,4 @@ class BatchSeries:
             begin(self._services, run, f"a batch of {len(batch.files):,}")
 
     def _run(self, number: int, files: Sequence[SourceFile]) -> Run:
-        key, uploaded = f"{self._name}/{number}", files[-1].version.created
-        plan = self._pipeline.plan
-        return new_run(self._services, plan, "upload", key, logical_time=uploaded, files=files)
+        return files_run(self._services, self._pipeline, "upload", f"{self._name}/{number}", files)

@@ -12,16 +12,18 @@ from jinja2 import meta, nodes
 
 from headrace.core.errors import BadInput
 from headrace.engine.step import date_names, file_names
-from headrace.manifest.plan import Plan, StepPlan, find_all
+from headrace.manifest.plan import Pipeline, StepPlan, find_all
 from headrace.manifest.templates import ENVIRONMENT, MACROS, names_in, parse, render_tree
 from headrace.state.records import SourceFile
+from headrace.triggers.runs import date_of
 
 _ANY_RUN = date_names(datetime(2000, 1, 1, tzinfo=UTC), "UTC") | {"run_id": ""}
 _parsed = functools.lru_cache(maxsize=512)(parse)
 
 
-def by_rendering(plan: Plan, files: Sequence[SourceFile]) -> list[list[SourceFile]]:
+def by_rendering(pipeline: Pipeline, files: Sequence[SourceFile]) -> list[list[SourceFile]]:
     """A run has one `match`, so files part company where it makes a template or a query differ."""
+    plan = pipeline.plan
     defaults = {name: param.default for name, param in plan.params.items() if not param.required}
     known = {"vars": plan.vars, "params": defaults, "macros": MACROS}
     texts = [entry for step in plan.steps for entry in _texts(step)]
@@ -45,8 +47,16 @@ def by_rendering(plan: Plan, files: Sequence[SourceFile]) -> list[list[SourceFil
                 *(value for name, value in file.match.items() if name in bound),
                 *(_rendered(tree, scope, names) for tree, names in trees),
             )
-        groups[keys[alike]].append(file)
+        groups[keys[alike], _day(pipeline, file)].append(file)
     return list(groups.values())
+
+
+def _day(pipeline: Pipeline, file: SourceFile) -> Hashable:
+    try:
+        return date_of(pipeline, file)
+    except BadInput:
+        # It fails alone.
+        return file.version
 
 
 def _texts(step: StepPlan) -> Iterator[tuple[str, str]]:

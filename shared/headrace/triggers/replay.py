@@ -12,7 +12,7 @@ from headrace.state.records import Run, SourceFile
 from headrace.triggers.batches import Kind, batch_run, files_of, next_batch
 from headrace.triggers.grouping import by_rendering
 from headrace.triggers.markers import Markers, folder_of
-from headrace.triggers.runs import identity, new_run
+from headrace.triggers.runs import files_run, identity
 
 
 def replay_runs(
@@ -60,12 +60,11 @@ def _runs(services: Services, pipeline: Pipeline, versions: list[ObjectInfo]) ->
 def _batched(
     services: Services, pipeline: Pipeline, kind: Kind, files: list[SourceFile], taken: set[str]
 ) -> Iterator[Run]:
-    groups = by_rendering(pipeline.plan, files)
+    groups = by_rendering(pipeline, files)
     while batch := next_batch(kind, groups, taken):
         yield batch_run(_run(services, pipeline, batch[0]), kind, batch[1])
         taken |= {identity(file.version) for file in batch[0]}
 
 
 def _run(services: Services, pipeline: Pipeline, files: Sequence[SourceFile]) -> Run:
-    key, uploaded = services.clock.token(), files[-1].version.created
-    return new_run(services, pipeline.plan, "replay", key, logical_time=uploaded, files=files)
+    return files_run(services, pipeline, "replay", services.clock.token(), files)

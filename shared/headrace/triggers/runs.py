@@ -1,16 +1,21 @@
 """What every trigger makes: a run whose id follows from its event."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
-from headrace.core.errors import UsageError
+from msgspec.structs import replace
+
+from headrace.core.errors import BadInput, UsageError
 from headrace.core.ids import run_id
 from headrace.core.logs import labelled, log
 from headrace.engine.control import start
+from headrace.engine.step import file_names
 from headrace.manifest import params as parameters
 from headrace.manifest.patterns import compile_pattern, is_archive_copy, is_scaffolding
 from headrace.manifest.plan import Pipeline, Plan
+from headrace.manifest.templates import MACROS, render
 from headrace.orchestrated.airflow_event import for_airflow
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.services import Services
@@ -42,6 +47,46 @@ def new_run(
         files=tuple(files),
         params={} if params is None else parameters.resolve(plan.params, params),
     )
+
+
+def files_run(
+    services: Services,
+    pipeline: Pipeline,
+    trigger: str,
+    event_key: str,
+    files: Sequence[SourceFile],
+) -> Run:
+    """The files are the oldest first, and their names give one date."""
+    plan, last = pipeline.plan, files[-1]
+    run = new_run(
+        services, plan, trigger, event_key, logical_time=last.version.created, files=files
+    )
+    try:
+        day = date_of(pipeline, last)
+        return replace(run, logical_time=start_of_day(day, plan)) if day else run
+    except (BadInput, UsageError) as error:
+        refusal = (
+            f"trigger.upload.date finds no date in {last.version.name}. {error} Upload the file "
+            "under another name, or mend the setting and use `headrace replay`."
+        )
+        return replace(run, refusal=refusal)
+
+
+def date_of(pipeline: Pipeline, file: SourceFile) -> date | None:
+    """None if the trigger takes no date from names."""
+    upload = pipeline.triggers.upload
+    if not (upload and upload.date):
+        return None
+    scope = {"vars": pipeline.plan.vars, "macros": MACROS, **file_names(file)}
+    return as_date(render(upload.date, scope))
+
+
+def as_date(text: str) -> date:
+    text = text.strip()
+    try:
+        return date.fromisoformat(text if re.fullmatch(r"\d{4}(-?)\d\d\1\d\d", text) else "")
+    except ValueError:
+        raise BadInput(f'"{text:.80}" is not a date such as 2026-03-01 or 20260301.') from None
 
 
 def begin(services: Services, run: Run, cause: str) -> bool:

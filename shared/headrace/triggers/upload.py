@@ -11,7 +11,7 @@ from headrace.state.records import Run, SourceFile
 from headrace.state.retention import RetentionCutoff
 from headrace.triggers.batches import Batch
 from headrace.triggers.markers import Markers, folder_of
-from headrace.triggers.runs import begin, identity, matching, new_run
+from headrace.triggers.runs import begin, files_run, identity, matching
 from headrace.triggers.windows import Window, span_of, windows_of
 
 
@@ -26,8 +26,7 @@ def concerned(services: Services, manifest: Manifest, version: ObjectInfo) -> li
 
 
 def run_of(services: Services, pipeline: Pipeline, file: SourceFile) -> Run:
-    key, created = identity(file.version), file.version.created
-    return new_run(services, pipeline.plan, "upload", key, logical_time=created, files=[file])
+    return files_run(services, pipeline, "upload", identity(file.version), [file])
 
 
 def accept(services: Services, manifest: Manifest, version: ObjectInfo) -> list[str]:

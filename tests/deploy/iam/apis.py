@@ -77,7 +77,7 @@ METHODS = [
         "storage.delete", "DELETE /storage/v1/b/{bucket}/o/.+", {"storage.objects.delete": _BUCKET}
     ),
     Method(
-        "tasks.call('POST', f'/v2/{self._queue}/tasks')",
+        "tasks.call('POST', f'/v2/{queue}/tasks')",
         f"POST /v2/{_QUEUE}/tasks",
         {"cloudtasks.tasks.create": _QUEUE, "iam.serviceAccounts.actAs": _ACCOUNT},
     ),

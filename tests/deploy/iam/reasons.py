@@ -57,7 +57,7 @@ REASONS = {
     "invoker": [
         (
             "run.invoker",
-            ".+/services/.+-(on-upload|on-message|worker)",
+            ".+/services/.+-(on-upload|on-message|worker|python-[0-9a-f]+)",
             "Pub/Sub, Cloud Tasks and Cloud Scheduler call the functions as it.",
         ),
     ],

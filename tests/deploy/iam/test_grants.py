@@ -4,6 +4,7 @@ import pytest
 
 from tests.deploy.iam.audit import Audit
 from tests.deploy.iam.policy import ROLES, Grant, Need, Policy
+from tests.deploy.iam.traffic import Traffic
 from tests.deploy.projects import NAMES
 
 pytestmark = pytest.mark.servers
@@ -80,3 +81,15 @@ def test_spark_has_all_of_dataprocs_worker_role_but_storage_and_that_role_would_
     wider = Policy({*policy.grants, predefined}, policy.roles)
     assert wider.allowed(job, audit.on_state(wider))
     assert audit.unexplained(wider) == {predefined}
+
+
+def test_a_python_function_runs_as_the_job_account_and_gets_only_the_steps_secrets(planned):
+    project = planned("everything")
+    audit, policy = Audit(project.manifest, project.plan), Policy.of(project.plan)
+    [name] = (f"python_{each}" for each in audit.settings.python_functions)
+    function, job = project.plan.function(name), audit.accounts["job"]
+    assert job.endswith(function["service_account_email"])
+    assert policy.refused(job, Traffic(project.manifest, audit.settings).python_function()) == set()
+    assert policy.allowed(job, audit.on_state(policy)) == set()
+    secrets = {each["secret"] for each in function["secret_environment_variables"]}
+    assert secrets == {"api-token", "DB_PASSWORD"}

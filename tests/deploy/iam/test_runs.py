@@ -26,6 +26,7 @@ from headrace.state.views import view
 from tests.deploy.google import reading_from
 from tests.deploy.iam.apis import needs_of_request
 from tests.deploy.iam.policy import Policy
+from tests.harness.bundles import environment_of, function_process, unzipped, variables_of
 from tests.harness.cloud_run import CloudRunServer
 from tests.harness.dataproc import DataprocServer
 from tests.harness.files import REPOSITORY
@@ -44,7 +45,7 @@ def small_services(request):
 
 
 class Deployed:
-    """A project's four functions, and the requests that each one's account has sent."""
+    """A project's functions, and the requests that each one's account has sent."""
 
     def __init__(self, project, endpoints, queue, clock):
         self.plan, self.queue = project.plan, queue
@@ -74,7 +75,12 @@ class Deployed:
             name = min(due, key=due.get)
             clock.skip((due[name] - clock.now()).total_seconds())
             self.delivered.add(name)
-            self.post("worker", json.loads(self.queue.tasks[name].http_request.body))
+            request = self.queue.tasks[name].http_request
+            if request.url == self.services.deployment.worker_url:
+                self.post("worker", json.loads(request.body))
+            else:
+                for _ in range(2):
+                    requests.post(self.python_url, request.body).raise_for_status()
 
     def outcomes(self):
         runs = (view(Journal(self.services, run)) for run in RunIndex(self.services).recent())
@@ -91,6 +97,16 @@ class Deployed:
             assert policy.refused(account, needs) == set()
             used |= {need.permission for need in needs}
         return used
+
+
+def python_function(project, site, folder):
+    """Its real bundle, with the plan's variables and the secrets that Cloud Run would add."""
+    [name] = (f"python_{each}" for each in project.plan.settings.python_functions)
+    source = unzipped(project.build, name, folder).rename(folder / "python_step")
+    planned = project.plan.function(name)
+    secrets = {each["key"]: "very-private" for each in planned["secret_environment_variables"]}
+    variables = planned["environment_variables"] | secrets | variables_of(site.services.deployment)
+    return function_process(source, environment_of(source), variables)
 
 
 @pytest.fixture
@@ -114,7 +130,9 @@ def deploy(planned, bigquery, tmp_path, monkeypatch):
             storage, dataproc = stack.enter_context(fake_gcs()), DataprocServer(clock)
             handlers = {
                 "tasks": queue,
-                "bigquery": reading_from(storage, bigquery, tmp_path, settings.state_bucket),
+                "bigquery": reading_from(
+                    storage, bigquery, tmp_path, settings.state_bucket, settings.job_bucket
+                ),
                 "dataproc": dataproc,
                 "run": containers,
                 "pubsub": small_services,
@@ -123,6 +141,8 @@ def deploy(planned, bigquery, tmp_path, monkeypatch):
             endpoints = {key: stack.enter_context(served(each)) for key, each in handlers.items()}
             site = Deployed(project, endpoints | {"storage": storage}, queue, clock)
             site.dataproc = dataproc
+            if name == "everything":
+                site.python_url = stack.enter_context(python_function(project, site, tmp_path)).url
             for bucket in project.plan.all("storage_bucket"):
                 make_bucket(storage, bucket["name"])
             for dataset in project.plan.all("bigquery_dataset"):
@@ -167,14 +187,17 @@ def test_every_write_mode_and_service_sends_only_what_the_accounts_may(deploy, m
         site.upload("in/modes/b.csv", b"id,day,note\n1,2026-03-02,new\n")
         site.post("on_message", push_body("1", b"{}", {}), "/topics/events")
         site.post("on_request", {}, "/pipelines/nightly/runs")
+        scoring = site.post("on_request", {}, "/pipelines/scores/runs")["id"]
         site.drain()
+        [step] = view(Journal(site.services, scoring)).steps.values()
+        assert (step.error, step.notes, step.rows_loaded) == (None, ["with [secret]"], 1)
         cancelled = site.post("on_request", {}, "/pipelines/nightly/runs")["id"]
         site.drain(until=lambda: site.dataproc.batches)
         control.cancel(site.services, cancelled)
         site.drain()
         outcomes = site.outcomes()
         assert outcomes.pop(2)[:2] == ("nightly", "cancelled"), outcomes
-        pipelines = ["modes", "modes", "nightly", "orders", "returns"]
+        pipelines = ["modes", "modes", "nightly", "orders", "returns", "scores"]
         assert outcomes == [(name, "succeeded", "") for name in pipelines]
         assert site.permissions_used() >= {
             *("bigquery.tables.update", "bigquery.tables.delete", "cloudtasks.tasks.create"),

@@ -27,7 +27,8 @@ GROUPS = [
     *(READ_OBJECTS, WRITE_OBJECTS, ENQUEUE, QUERY, FIND_DATASET, WRITE_TABLES, LOAD),
     *(PUBLISH, READ_SECRET, RUN_BATCHES, RUN_PROGRAMS, CALL_AIRFLOW),
 ]
-OTHER_PORTS = {"Chat", "Databases", "Federation", "Mailer", "WebClient"}
+# Functions sends nothing itself: it uses the job bucket, and enqueues.
+OTHER_PORTS = {"Chat", "Databases", "Federation", "Functions", "Mailer", "WebClient"}
 
 # What each kind of step does besides using the objects, topics and secrets that it declares.
 STEP_KINDS = {
@@ -41,6 +42,7 @@ STEP_KINDS = {
     "list": set(),
     "load": {QUERY, LOAD, WRITE_TABLES},
     "publish": set(),
+    "python": {QUERY, LOAD, WRITE_TABLES, ENQUEUE},
     "replicate": {QUERY, LOAD, WRITE_TABLES},
     "slack": set(),
     "sql": {QUERY, WRITE_TABLES},
@@ -54,9 +56,10 @@ class Traffic:
 
     def entry(self):
         settings = self._settings
-        queue = {"region": settings.tasks_region, "queue": settings.queue}
-        enqueue = self._calls(ENQUEUE, **queue, account=settings.invoker)
-        return enqueue | self._objects(settings.state_bucket, writes=True)
+        return self._enqueue(settings.queue) | self._objects(settings.state_bucket, writes=True)
+
+    def python_function(self):
+        return self._objects(self._settings.job_bucket, writes=True)
 
     def worker(self):
         manifest, required = self._manifest, requirements_of(self._manifest)
@@ -101,10 +104,18 @@ class Traffic:
             needs |= self._calls(FIND_DATASET, **self._dataset(dataset))
         if RUN_BATCHES in does:
             needs |= self._calls(RUN_BATCHES, account=settings.job_account)
+        if ENQUEUE in does:
+            needs |= self._enqueue(settings.python_queue) | self.python_function()
         for image in declared.images:
             needs |= self._calls(RUN_PROGRAMS, region=settings.region, job=settings.jobs[image])
             needs |= self._objects(settings.job_bucket, writes=True)
         return needs
+
+    def _enqueue(self, queue):
+        settings = self._settings
+        return self._calls(
+            ENQUEUE, region=settings.tasks_region, queue=queue, account=settings.invoker
+        )
 
     def _connection(self, connection):
         project = f"projects/{self._settings.project}"

@@ -165,3 +165,16 @@ def test_a_column_that_changes_its_type_fails_its_table_and_frees_the_lock(site,
     assert "Column id of raw.t is INT64, and this step writes STRING" in site.run("copy").error
     site.query("DROP TABLE raw.t")
     assert read(site.run("copy")) == 3
+
+
+@one_engine
+def test_a_failed_check_keeps_the_copy_and_its_watermark(site, db, replicate):
+    create(db)
+    tables = "{t: {mode: delta, cursor: updated_at, checks: [{unique: v}]}}"
+    replicate(tables, "checks: [{not_null: v}]")
+    db.run("INSERT INTO t VALUES (4, 'a', '2026-02-01'), (5, 'e', '2026-03-01')")
+    assert 'The check "unique: v" failed on 2 rows' in site.run("copy").error
+    assert values(site) == ["a", "b", "c"]
+    db.run("UPDATE t SET v = 'd' WHERE id = 4")
+    assert [each.state for each in site.run("copy").steps["copy"].checks] == ["passed"] * 2
+    assert values(site) == ["a", "b", "c", "d", "e"]

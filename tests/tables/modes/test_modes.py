@@ -199,7 +199,7 @@ def test_a_merge_prunes_only_where_no_key_can_be_doubled(site, keys, is_pruned, 
         ("load: {table: a.b, mode: history, keys: [a, b], order_by: b}", "a key cannot"),
         ("load: {table: a.b, delete_marker: gone}", "needs `mode: merge`"),
         ("load: {table: a.b, mode: replace, on_reupload: replace}", "no effect"),
-        ("sql: {query: SELECT 1, table: a.b, mode: history, keys: a}", "only `load`"),
+        ("sql: {query: SELECT 1, table: a.b, mode: view, cluster_by: a}", "holds no rows"),
     ],
 )
 def test_settings_that_do_not_fit_the_mode_are_refused(site, step, problem):

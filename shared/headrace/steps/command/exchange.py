@@ -74,19 +74,19 @@ class Exchange:
         _check_count(len(written), "outputs")
         return [prepare(self._context, [file], *self._real(path)) for path, file in written.items()]
 
-    def value(self, secrets: Iterable[str]) -> object:
+    def value(self, secrets: Iterable[str], what: str, if_large: str) -> object:
         """What the program wrote to $HEADRACE_OUTPUT, without these secrets."""
         file = self._objects.stat(self._bucket, f"{self._prefix}output.json")
         if file is None:
             return None
         if file.size > MAX_VALUE_BYTES:
-            raise PermanentError("$HEADRACE_OUTPUT holds over 1 MB. Write that under `outputs`.")
+            raise PermanentError(f"{what} holds over 1 MB. {if_large}")
         try:
             data = self._objects.read(file.bucket, file.name) or b""
             value = msgspec.json.Decoder(float_hook=_exact).decode(data.decode("utf-8-sig"))
             return masked_in(value, list(secrets))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise PermanentError(f"$HEADRACE_OUTPUT must hold one JSON value: {error}.") from None
+            raise PermanentError(f"{what} must hold one JSON value: {error}.") from None
 
     def clear(self) -> None:
         for folder in ("inputs/", "outputs/", "output.json"):

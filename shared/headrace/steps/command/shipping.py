@@ -53,7 +53,7 @@ class Search:
         # Files that the program may need, and that are shipped only if `files` names them.
         self._candidates: set[str] = set()
         self._faults: set[str] = set()
-        self._followed: set[str] = set()
+        self._followed: set[tuple[str, str | None]] = set()
         for word in words:
             self._add(word)
 
@@ -125,9 +125,9 @@ class Search:
 
     def _follow(self, name: str, folder: str, imports_from: str | None = None) -> None:
         self.files.add(name)
-        if name in self._followed:
+        if (name, imports_from) in self._followed:
             return
-        self._followed.add(name)
+        self._followed.add((name, imports_from))
         # A file that cannot be read as a script names no others.
         with suppress(OSError, SyntaxError, ValueError, RecursionError):
             with (self._root / name).open("rb") as file:

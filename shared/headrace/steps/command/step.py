@@ -2,39 +2,30 @@
 
 import json
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
 from headrace.core.errors import AttemptLost, BadInput, HeadraceError, PermanentError
-from headrace.core.logs import conceal_in_step, log, redact
+from headrace.core.logs import conceal_in_step
 from headrace.engine.step import Continue, Done, Outcome, StepContext, Wait
 from headrace.manifest import templates
-from headrace.manifest.plan import Record
-from headrace.ports.programs import MARKER, NEEDS_IMAGE, Execution, Launch, Programs, SecretVariable
-from headrace.ports.secrets import secret_variable
+from headrace.ports.programs import MARKER, NEEDS_IMAGE, Launch, Programs, SecretVariable
 from headrace.spec.kinds import Repeat
 from headrace.spec.literals import literal_secrets
 from headrace.steps.atomic_output import AtomicOutput, deliver, has_arrived
 from headrace.steps.base import BaseStep
 from headrace.steps.command.exchange import Exchange
+from headrace.steps.command.output import Output, Relayed
 from headrace.steps.command.settings import CommandSettings
 
-MAX_RELAYED_BYTES = 1_000_000
-_ERROR_TAIL_BYTES = 3000
-_NOTE_TAIL_BYTES = 500
 # Cloud Run's limit on the value of a variable.
 _MAX_VARIABLE_BYTES = 32_768
 
 
-class CommandCheckpoint(Record, frozen=True, kw_only=True):
-    began: datetime
+class CommandCheckpoint(Relayed, frozen=True, kw_only=True):
     # The place of each input in the exchange.
     inputs: dict[str, str] = {}
-    # How much of the program's output is in the run's log, and since when.
-    relayed: int = 0
-    relayed_at: datetime | None = None
     # Set once the program has succeeded. Empty once its outputs are in place.
     deliveries: list[AtomicOutput] | None = None
     value: Any = None
@@ -91,7 +82,7 @@ class Command(CommandSettings, BaseStep):
         # Preparing a launch reads the secrets, which keeps them out of the log.
         with suppress(HeadraceError):
             self._launch(context, checkpoint)
-        _relay(context, checkpoint, execution)
+        _output(context).relay(checkpoint, execution)
         Exchange(context).clear()
         return None
 
@@ -100,7 +91,7 @@ class Command(CommandSettings, BaseStep):
         execution = context.services.use(Programs).run(launch)
         if execution.log_url:
             context.report.links["Output"] = execution.log_url
-        if (further := _relay(context, checkpoint, execution)) != checkpoint:
+        if (further := _output(context).relay(checkpoint, execution)) != checkpoint:
             return Continue(further)
         if execution.state == "running":
             return Wait()
@@ -109,16 +100,15 @@ class Command(CommandSettings, BaseStep):
         if execution.state == "unstarted":
             raise AttemptLost("Cloud Run never started the program.")
         ending = "failed" if execution.state == "failed" else "was cancelled outside Headrace"
-        message = f"{launch.arguments[0]} {ending}. {execution.reason}".rstrip()
-        tail = _tail(context, _ERROR_TAIL_BYTES)
-        raise PermanentError(f"{message} Its output ends:\n{tail}" if tail else message)
+        message = f"{launch.arguments[0]} {ending}. {execution.reason}"
+        raise PermanentError(_output(context).failure(message))
 
     def _collected(self, context: StepContext, checkpoint: CommandCheckpoint) -> CommandCheckpoint:
         exchange = Exchange(context)
         secrets = [secret.value for secret in self._secrets(context).values()]
-        value, deliveries = exchange.value(secrets), exchange.deliveries(self.outputs)
-        if tail := _tail(context, _NOTE_TAIL_BYTES):
-            context.report.notes.append(tail)
+        value = exchange.value(secrets, "$HEADRACE_OUTPUT", "Write that under `outputs`.")
+        deliveries = exchange.deliveries(self.outputs)
+        _output(context).note_tail()
         return replace(checkpoint, value=value, deliveries=deliveries)
 
     def _launch(self, context: StepContext, checkpoint: CommandCheckpoint) -> Launch:
@@ -161,11 +151,15 @@ class Command(CommandSettings, BaseStep):
     def _secrets(self, context: StepContext) -> dict[str, SecretVariable]:
         return {
             name: SecretVariable(
-                source=secret.env or secret_variable(str(secret.secret)),
+                source=secret.variable,
                 value=secret.reveal(context.services),
             )
             for name, secret in self.secrets.items()
         }
+
+
+def _output(context: StepContext) -> Output:
+    return Output(context, context.services.use(Programs))
 
 
 def _concealed(secrets: set[str]) -> set[str]:
@@ -207,32 +201,3 @@ def _check_passable(arguments: list[str], environment: dict[str, str]) -> None:
     for name, text in (numbered | environment).items():
         if "\0" in text or len(text.encode()) > _MAX_VARIABLE_BYTES:
             raise BadInput(f"{name} holds a NUL or over 32 KiB. Pass it in a file, under `inputs`.")
-
-
-def _relay(
-    context: StepContext, checkpoint: CommandCheckpoint, execution: Execution
-) -> CommandCheckpoint:
-    """Copy the program's new lines into the run's log."""
-    now, is_running = context.services.clock.now(), execution.state == "running"
-    # Each relay stores a checkpoint, so they thin out as the program goes on.
-    pause = (now - checkpoint.began) / 10
-    if is_running and checkpoint.relayed_at and now < checkpoint.relayed_at + pause:
-        return checkpoint
-    if (room := MAX_RELAYED_BYTES - checkpoint.relayed) <= 0:
-        return checkpoint
-    data = context.services.use(Programs).log(context.attempt_id, checkpoint.relayed, room)
-    if is_running and len(data) < room:
-        data = data[: data.rfind(b"\n") + 1]
-    for line in data.decode(errors="replace").splitlines():
-        log.info(line)
-    if len(data) == room:
-        context.note(f"The run's log has the first 1 MB of output. All of it: {execution.log_url}")
-    if not data:
-        return checkpoint
-    return replace(checkpoint, relayed=checkpoint.relayed + len(data), relayed_at=now)
-
-
-def _tail(context: StepContext, size: int) -> str:
-    data = context.services.use(Programs).log(context.attempt_id, -size, size)
-    text = data.decode(errors="replace").rstrip()
-    return redact(text.split("\n", 1)[-1] if len(data) == size else text)

@@ -14,8 +14,8 @@ from headrace.spec.base import Mistake, Model, Size, short_for, suggest
 from headrace.spec.fields import ObjectPath, TableName, surroundings
 from headrace.spec.kinds import StepSettings
 from headrace.steps.base import BIGQUERY
-from headrace.tables.modes.history import VALIDITY
-from headrace.tables.schema import WriteSettings, unfit_columns
+from headrace.steps.writing import TableWriting
+from headrace.tables.schema import unfit_columns
 
 # A file's content decides its format, so any load may need any of them. Each is imported on demand.
 _READERS = frozenset({"backports.zstd", "fastavro", "polars", "pyarrow", "python-calamine", "xlrd"})
@@ -24,12 +24,6 @@ _READERS = frozenset({"backports.zstd", "fastavro", "polars", "pyarrow", "python
 def _pattern(path: str) -> str:
     compile_pattern(without_templates(path).partition("/")[2])
     return path
-
-
-class DeleteMarker(Model):
-    column: str
-    values: Annotated[list[str | bool | int], Field(min_length=1)] = [True]
-    """The values of that column that mean a deletion."""
 
 
 def _with_a_name(folder: Any) -> Any:
@@ -58,14 +52,12 @@ class Archive(Model):
         return [folder for folder in (self.to, self.errors_to) if folder]
 
 
-class LoadSettings(FileSettings, WriteSettings, StepSettings):
+class LoadSettings(FileSettings, TableWriting, StepSettings):
     table: TableName
     source: Annotated[ObjectPath, AfterValidator(_pattern)] | None = Field(None, alias="from")
     """BUCKET/PATTERN: files to load instead of the triggering ones."""
     allow_empty: bool = False
     """Let a file without rows empty the table, and `from` match no file."""
-    delete_marker: Annotated[DeleteMarker, short_for("column", DeleteMarker)] | None = None
-    """A column that is true, or has one of some values, in rows that delete their key."""
     on_reupload: Literal["add", "replace"] = "add"
     """In an append or a merge, whether a file takes the place of earlier uploads under its name."""
     direct_above: Size | None = None
@@ -83,14 +75,6 @@ class LoadSettings(FileSettings, WriteSettings, StepSettings):
         if self.mode == "history" and {*self.keys} & {*self.order_by}:
             raise Mistake("a key cannot also say when a version begins. Take it out.", "keys")
         return self
-
-    def named_columns(self) -> dict[str, list[str]]:
-        marker = [self.delete_marker.column] if self.delete_marker else []
-        named = super().named_columns() | {"delete_marker": marker}
-        # No file has these, and the table may well be laid out by them.
-        for setting in ("partition_by", "cluster_by") if self.mode == "history" else ():
-            named[setting] = [name for name in named[setting] if name not in VALIDITY]
-        return named
 
     @property
     def wanted_columns(self) -> list[str]:

@@ -78,7 +78,7 @@ class Load(LoadSettings, BaseStep):
         else:
             jobs = job_ids(context, checkpoint.direct) if checkpoint.direct else []
         is_quiet = halt_all(context, jobs)
-        if checkpoint.staged and (ended := TableWriter(context, table_of(context, self)).stop()):
+        if checkpoint.staged and (ended := self._writer(context).stop()):
             return (
                 ended if isinstance(ended, Wait) else self._done(context, checkpoint.staged, ended)
             )
@@ -89,10 +89,11 @@ class Load(LoadSettings, BaseStep):
 
     def _apply(self, context: StepContext, checkpoint: LoadCheckpoint, staged: Staged) -> Outcome:
         table = table_of(context, self)
-        writer = TableWriter(context, table)
+        writer = self._writer(context)
         has_work = staged.rows or staged.rewrite or writer.has_started()
         if not (has_work or self._has_work_without_rows(context, table)):
             context.note("There were no rows to load.")
+            context.wrote(table)
             return self._finish(context, read=0, loaded=0)
         try:
             counts = writer.write(self, lambda: self._rows(context, checkpoint, staged))
@@ -105,7 +106,7 @@ class Load(LoadSettings, BaseStep):
         self, context: StepContext, checkpoint: LoadCheckpoint, staged: Staged
     ) -> FileRows | None:
         """None while the staging table is being filled."""
-        staging, marker = staging_table(context, "load"), self.delete_marker
+        staging = staging_table(context, "load")
         if staged.parts:
             job_id = context.job_id("stage")
             job = submit_load(context, job_id, _sources(staged.parts), staging, staged.fields)
@@ -119,7 +120,7 @@ class Load(LoadSettings, BaseStep):
             staging=staging,
             count=staged.rows,
             gaps=staged.gaps,
-            delete_marker=(marker.column, marker.values) if marker else None,
+            delete_marker=self.marker,
             rewrite=staged.rewrite,
             entry=partial(entry_of, context, table_of(context, self), staged),
         )
@@ -155,11 +156,16 @@ class Load(LoadSettings, BaseStep):
         refused = [file.version for file in files] if is_unfit else refused
         archive_files(context, self, files, set(refused), has_failed=has_failed)
 
+    def _writer(self, context: StepContext) -> TableWriter:
+        return TableWriter(context, table_of(context, self), checks=self.checks)
+
     def _duplicates(self, context: StepContext) -> Duplicates:
         return Duplicates(context, self, table_of(context, self))
 
     def _has_work_without_rows(self, context: StepContext, table: TableRef) -> bool:
         """Declared columns are enough to create a table, and a replace empties one that exists."""
+        if any(check.needs_rows for check in self.checks):
+            return True
         if context.services.warehouse.table(table) is None:
             return bool(self.columns)
         return self.mode == "replace"
@@ -168,6 +174,7 @@ class Load(LoadSettings, BaseStep):
         table, is_duplicate = table_of(context, self), False
         loaded = staged.rows if counts.written is None else counts.written
         if staged.rewrite:
+            context.wrote(table)
             context.note(
                 f"Nothing was written: {table} holds none of those rows."
                 if staged.rewrite.is_idle
@@ -184,6 +191,8 @@ class Load(LoadSettings, BaseStep):
             uris = self._duplicates(context).loaded(staged.contents, existing)
             note_skipped(context, table, uris or [staged.contents[0].uri])
             is_duplicate = not loaded
+        if not is_duplicate:
+            context.wrote(table)
         return self._finish(context, read=staged.rows, loaded=loaded, skipped=is_duplicate)
 
     def _finish(

@@ -30,6 +30,7 @@ class Copier:
     ) -> None:
         self._context, self._step, self._source, self._copy = context, step, source, copy
         self._settings = step.tables[copy.name]
+        self._checks = [*step.checks, *self._settings.checks]
         project = context.services.deployment.project
         self._target = TableRef.parse(step.copy_of(copy.name), project)
 
@@ -104,13 +105,15 @@ class Copier:
         )
 
     def _done(self, found: Survey, staging: Staging, counts: Counts) -> Result:
+        self._context.wrote(self._target)
         if counts.is_superseded:
             self._context.note(f"{self._target} was not written: a later run has copied it.")
             return self._ended(staging)
         rows, chunks = self._copy.audited or 0, len(self._copy.bounds) + 1
         told = f"{rows:,} {'recent ' if found.is_partial else ''}row{'s' * (rows != 1)}"
         told += f" in {chunks:,} chunk{'s' * (chunks != 1)}"
-        if self._settings.deletes == "remove":
+        # A script does not tell a MERGE's deletions from its other rows.
+        if self._settings.deletes == "remove" and not self._checks:
             told += f", {counts.deleted:,} removed"
         self._context.note(f"{self._target}: {told}.")
         return replace(self._ended(staging), loaded=rows)
@@ -125,4 +128,4 @@ class Copier:
         return kind(self._context, self._step, self._source, self._copy, found)
 
     def _writer(self, staging: Staging) -> TableWriter:
-        return TableWriter(self._context, self._target, f"{staging.tag}_apply")
+        return TableWriter(self._context, self._target, f"{staging.tag}_apply", self._checks)

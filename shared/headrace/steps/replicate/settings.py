@@ -12,6 +12,7 @@ from headrace.spec.base import Duration, Mistake, Model, Names, named
 from headrace.spec.fields import connection_of, real_dataset
 from headrace.spec.kinds import StepSettings
 from headrace.steps.base import BIGQUERY
+from headrace.steps.checking import Checks
 from headrace.tables.schema import PartitionBy, WriteSettings
 
 MAX_CHUNK_ROWS = 100_000
@@ -41,6 +42,8 @@ class TableSettings(Model):
     """The copy's name in the dataset. Default: the source table's."""
     partition_by: PartitionBy | None = None
     cluster_by: Annotated[Names, Field(max_length=4)] = []
+    checks: Checks = []
+    """What the copy must meet, by the names that its columns have in BigQuery."""
 
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:
@@ -91,6 +94,8 @@ class ReplicateSettings(StepSettings):
     """How many queries the source gets at once."""
     chunk_retries: Annotated[int, Field(ge=0, le=10)] = 5
     """How often one chunk is tried again before its table fails."""
+    checks: Checks = []
+    """What every copy must meet, beside its own checks."""
 
     @model_validator(mode="after")
     def _copies_have_names_of_their_own(self) -> Self:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from headrace.core.ids import pipeline_of
+from headrace.core.ids import digest, pipeline_of
+from headrace.engine.step import StepContext
 from headrace.files.names import RUN_ID, SOURCE_MEMBER, SOURCE_SHEET, SOURCE_URI
-from headrace.ports.warehouse import Field, Table, TableRef
+from headrace.ports.warehouse import Field, Layout, Table, TableRef
 from headrace.tables.modes.base import Mode, Write
 from headrace.tables.modes.uploads import (
     LEFT_OUT,
@@ -16,13 +17,20 @@ from headrace.tables.modes.uploads import (
 )
 from headrace.tables.modes.withdrawal import Withdrawal
 from headrace.tables.rows import FileRows
-from headrace.tables.statements import append, counted, delete, filtered, transaction
+from headrace.tables.schema import sql_type
+from headrace.tables.statements import append, counted, delete, filtered, quoted
 
 
 def files_loaded_by(table: TableRef, existing: Table | None) -> str:
     """A query for the URIs of those `@duplicates` whose rows the table really has."""
     condition = filtered(existing, _is_duplicate(existing))
     return f"SELECT DISTINCT {SOURCE_URI} FROM {table.sql} WHERE {condition}"
+
+
+def receipt_of(context: StepContext, table: TableRef) -> TableRef:
+    """Has a row once any attempt of the step has appended by a script."""
+    deployment, name = context.services.deployment, f"receipt_{digest(context.effect_id, table.id)}"
+    return TableRef(project=deployment.project, dataset=deployment.staging_dataset, table=name)
 
 
 class Append(Mode):
@@ -37,7 +45,32 @@ class Append(Mode):
             if duplicates:
                 loaded = files_loaded_by(self.table, self.existing)
                 source += f" WHERE {SOURCE_URI} NOT IN ({loaded})"
-        return self.statement(append(self.table, self.columns, source))
+        adding = append(self.table, self.columns, source)
+        return self._once(adding) if rows.checks or self.runs_first else self.statement(adding)
+
+    def _once(self, adding: str) -> Write:
+        """Unlike a statement, a script can fail after it has added its rows."""
+        if self.is_trial:
+            return self.statement(adding)
+        receipt, written = receipt_of(self.context, self.table), Field(name="written", type="INT64")
+        self.context.services.warehouse.create_table(receipt, [written], Layout())
+        return self.script(
+            self.transaction(
+                counted(adding), f"INSERT INTO {receipt.sql} (written) SELECT _written"
+            ),
+            unless=f"IF EXISTS(SELECT 1 FROM {receipt.sql}) THEN\n"
+            f"SET _written = (SELECT MAX(written) FROM {receipt.sql});",
+        )
+
+    def written_rows(self, fields: Sequence[Field], whole: str, nearby: str) -> str:
+        """They are known without reading the table."""
+        staged = set(map(str.lower, self.columns))
+        lacking = "".join(
+            f", CAST(NULL AS {sql_type(field)}) AS {quoted(field.name)}"
+            for field in fields
+            if field.name.lower() not in staged
+        )
+        return f"SELECT *{lacking} FROM ({self.source})"
 
     def rewrite(self, facts: Mapping[str, Any], withdrawal: Withdrawal) -> Write:
         deleting = counted(delete(self.table, None, withdrawal.own_rows()), "_deleted")
@@ -53,7 +86,7 @@ class Append(Mode):
         if_held = f"IF EXISTS({NEWER_PARTS} AND _is_held) THEN\n{deleting};\nEND IF"
         return self.script(
             compare_uploads(self, rows, SOURCE_URI, _is_staged(rows, SOURCE_URI)),
-            transaction(if_held, counted(adding)),
+            self.transaction(if_held, counted(adding)),
             variables=LEFT_OUT,
             is_repeatable=not rows.has_sibling,
         )
@@ -62,7 +95,7 @@ class Append(Mode):
         """A replay replaces what these very uploads, or their duplicates, loaded."""
         is_duplicate = f"{_is_duplicate(self.existing)} AND {_is_staged(rows, SOURCE_URI)}"
         replaced = f"({self._is_same_upload(rows)} OR ({is_duplicate}))"
-        replacing = transaction(delete(self.table, self.existing, replaced), self.adding)
+        replacing = self.transaction(delete(self.table, self.existing, replaced), self.adding)
         # Beside a sibling it spares this run's rows, so a second time would double its own.
         return self.script(replacing, is_repeatable=not rows.has_sibling)
 

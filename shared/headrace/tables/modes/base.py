@@ -12,6 +12,7 @@ from headrace.core.errors import BadInput
 from headrace.engine.step import StepContext
 from headrace.ports.warehouse import Field, Layout, Parameter, Query, Table, TableRef
 from headrace.tables import statements
+from headrace.tables.checks import Subject, check_columns, judging
 from headrace.tables.conforming import conformed
 from headrace.tables.rows import FileRows, QueryRows, Rows
 from headrace.tables.schema import WriteSettings, field_named
@@ -42,6 +43,8 @@ class Mode(ABC):
     existing: Table | None
     settings: WriteSettings
     rows: Rows
+    # The table is a copy, on which the write is only tried.
+    is_trial: bool = False
     _parameters: dict[str, Parameter] = field(default_factory=dict)
 
     @abstractmethod
@@ -63,6 +66,15 @@ class Mode(ABC):
         start = statements.partition_start(column, self.layout.granularity)
         return {"partition_count": f"(SELECT COUNT(DISTINCT {start}) FROM {rows.staging.sql})"}
 
+    def table_questions(self) -> dict[str, str]:
+        """As `questions`, whatever the rows are."""
+        return {}
+
+    def changes_columns(self) -> bool:
+        """Whether the write would create the table or add a column to it."""
+        held = {each.name.lower() for each in self.existing.fields} if self.existing else set()
+        return not held.issuperset(map(str.lower, self.columns))
+
     def check(self, facts: Mapping[str, Any]) -> None:
         """Refuse rows that cannot be written."""
         if (count := facts.get("partition_count", 0)) > MAX_PARTITIONS:
@@ -77,7 +89,8 @@ class Mode(ABC):
 
     def write_nothing(self, *, is_superseded: bool) -> Write:
         setting = ("SET _written = 0", f"SET _is_superseded = {is_superseded}")
-        return Write((), self.script(*setting, variables={"_is_superseded": "BOOL"}).query)
+        sql = statements.script(*setting, variables={"_is_superseded": "BOOL"})
+        return Write((), replace(self._query(sql), is_repeatable=True))
 
     def replacing(
         self,
@@ -92,7 +105,7 @@ class Mode(ABC):
         return self.script(
             "SET _written = 0",
             *before,
-            statements.transaction(*body),
+            self.transaction(*body, fields=fields),
             fields=fields,
             variables={"_deleted": "INT64", **(variables or {})},
         )
@@ -123,12 +136,22 @@ class Mode(ABC):
 
     @property
     def runs_first(self) -> bool:
-        return isinstance(self.rows, QueryRows) and self.rows.runs_first
+        """A query that is read more than once runs only once."""
+        rows = self.rows
+        return isinstance(rows, QueryRows) and bool(rows.runs_first or rows.kept or rows.checks)
+
+    @property
+    def _result(self) -> str:
+        return (
+            self.rows.kept.sql if isinstance(self.rows, QueryRows) and self.rows.kept else "_result"
+        )
 
     @cached_property
     def source(self) -> str:
         """A SELECT of the rows. That of files can take a WHERE clause."""
-        select = "SELECT * FROM _result" if self.runs_first else self.rows.query.sql
+        select = self.rows.query.sql
+        if isinstance(self.rows, QueryRows) and self.runs_first:
+            select = f"SELECT {self.rows.columns} FROM {self._result}"
         # The values of files were checked against the table as they were read.
         is_checked = isinstance(self.rows, FileRows)
         return select if is_checked else conformed(select, self.rows.fields, self.existing)
@@ -139,9 +162,73 @@ class Mode(ABC):
         return f"@{name}"
 
     def statement(self, sql: str, fields: Sequence[Field] = ()) -> Write:
+        if self.rows.checks:
+            checked = self.transaction(statements.counted(sql), fields=fields)
+            return self.script(checked, fields=fields)
         if self.runs_first:
             return self.script(statements.counted(sql), fields=fields)
         return Write(fields or self.rows.fields, self._query(sql))
+
+    def transaction(self, *body: str, fields: Sequence[Field] = ()) -> str:
+        """It commits only if the table then passes its checks. `fields` are as in `Write`."""
+        checks, judged = self.rows.checks, []
+        if checks:
+            columns = self.columns_after(fields)
+            check_columns(checks, columns)
+            for check in checks:
+                self._parameters.update(check.parameters)
+            judged = [*self._bounding(), *judging(checks, self.subject(columns))]
+        return statements.in_order("BEGIN TRANSACTION", *body, *judged, "COMMIT TRANSACTION")
+
+    def columns_after(self, fields: Sequence[Field] = ()) -> list[Field]:
+        given = (*(fields or self.rows.fields), *(self.existing.fields if self.existing else ()))
+        return list({each.name.lower(): each for each in given}.values())
+
+    def subject(self, fields: Sequence[Field]) -> Subject:
+        """What the checks judge."""
+        whole = f"SELECT * FROM {self.table.sql} WHERE {statements.filtered(self.existing, 'TRUE')}"
+        nearby = whole
+        if self._bounds_type():
+            column = statements.quoted(self.layout.partition_by or "")
+            nearby += f" AND ({column} BETWEEN _lowest AND _highest OR {column} IS NULL)"
+        return Subject(
+            table=self.table,
+            fields=fields,
+            keys=self.settings.keys,
+            written=self.written_rows(fields, whole, nearby) if self.has_rows else None,
+            whole=whole,
+            nearby=nearby,
+            partition_by=self.layout.partition_by,
+        )
+
+    @abstractmethod
+    def written_rows(self, fields: Sequence[Field], whole: str, nearby: str) -> str:
+        """A SELECT of the rows that the write has added or changed, as `Subject` has them."""
+
+    def with_written_keys(self, whole: str, nearby: str) -> str:
+        keys = self.settings.keys
+        is_local = self.staged_partition_column in [key.lower() for key in keys]
+        # A query's keys may be NULL.
+        is_same = statements.same_keys(keys, keys if isinstance(self.rows, QueryRows) else ())
+        return (
+            f"SELECT _target.* FROM ({nearby if is_local else whole}) AS _target\n"
+            f"JOIN (SELECT DISTINCT {statements.column_list(keys)} FROM ({self.source})) AS _source"
+            f" ON {is_same}"
+        )
+
+    def _bounds_type(self) -> str | None:
+        """That of the partitioning column, if checks can be kept to its range in the rows."""
+        column = self.staged_partition_column if self.rows.checks and self.has_rows else None
+        return field_named(column, self.rows.fields).type if column else None
+
+    def _bounding(self) -> list[str]:
+        """Only constants let BigQuery leave the other partitions unread."""
+        column = statements.quoted(self.layout.partition_by or "")
+        return [
+            f"SET {variable} = (SELECT {function}({column}) FROM ({self.source}))"
+            for variable, function in (("_lowest", "MIN"), ("_highest", "MAX"))
+            if self._bounds_type()
+        ]
 
     def script(
         self,
@@ -149,10 +236,21 @@ class Mode(ABC):
         fields: Sequence[Field] = (),
         variables: Mapping[str, str] | None = None,
         is_repeatable: bool = True,
+        unless: str = "",
     ) -> Write:
-        if isinstance(rows := self.rows, QueryRows) and rows.runs_first:
-            body = (rows.functions, f"CREATE TEMP TABLE _result AS\n{rows.query.sql}", *body)
-        query = self._query(statements.script(*body, variables=variables))
+        """It does nothing if `unless`, an IF that lacks its ELSE, finds the write made."""
+        functions, variables = "", dict(variables or {})
+        if isinstance(rows := self.rows, QueryRows) and self.runs_first:
+            creating = "CREATE OR REPLACE TABLE" if rows.kept else "CREATE TEMP TABLE"
+            body = (f"{creating} {self._result} AS\n{rows.query.sql}", *body)
+            functions = rows.functions
+        if unless:
+            body = (f"{unless}\nELSE\n{statements.in_order(*body)};\nEND IF",)
+        if rows.checks:
+            variables["_checks"] = "STRING"
+        if kind := self._bounds_type():
+            variables |= {"_lowest": kind, "_highest": kind}
+        query = self._query(statements.script(functions, *body, variables=variables))
         return Write(fields or rows.fields, replace(query, is_repeatable=is_repeatable))
 
     def _query(self, sql: str) -> Query:

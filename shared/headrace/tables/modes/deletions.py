@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from headrace.files.values.parser import BOOLEAN_WORDS, BOOLEANS
 from headrace.ports.warehouse import Field, Layout, Table, TableRef
 from headrace.tables.modes.base import Mode
-from headrace.tables.rows import FileRows
+from headrace.tables.rows import Rows
 from headrace.tables.schema import can_cluster, field_named, fit_table
 from headrace.tables.statements import quoted
 
+SIDE_TABLES = ("log", "tombstones")
 
-def is_deletion(mode: Mode, rows: FileRows) -> str:
+
+def is_deletion(mode: Mode, rows: Rows) -> str:
     """The condition, never NULL, under which a row of `_source` deletes its key."""
     if rows.delete_marker is None:
         return "FALSE"

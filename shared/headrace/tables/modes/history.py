@@ -9,13 +9,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace.core.errors import BadInput
-from headrace.files.names import arrival_order
+from headrace.files.names import RUN_ID, arrival_order
 from headrace.ports.warehouse import Field
 from headrace.tables import statements
+from headrace.tables.checks import Subject
 from headrace.tables.modes.base import Mode, Write
 from headrace.tables.modes.deletions import is_deletion, side_name, side_table
 from headrace.tables.modes.withdrawal import WITHDRAWN, Withdrawal
-from headrace.tables.rows import FileRows
+from headrace.tables.rows import FileRows, Rows
 from headrace.tables.schema import field_named
 from headrace.tables.statements import (
     also,
@@ -28,6 +29,8 @@ from headrace.tables.statements import (
 )
 
 VALID_FROM, VALID_TO, IS_CURRENT = VALIDITY = "_valid_from", "_valid_to", "_is_current"
+# What the rows of a query have in place of an upload's time.
+AS_OF = Field(name="_as_of", type="TIMESTAMP", description="The `ts` of the run that wrote it")
 
 
 def validity(time_type: str) -> tuple[Field, ...]:
@@ -39,25 +42,41 @@ def validity(time_type: str) -> tuple[Field, ...]:
 
 
 class History(Mode):
-    def questions(self, rows: FileRows) -> dict[str, str]:
-        questions = super().questions(rows)
-        if self.existing and VALID_FROM not in (field.name for field in self.existing.fields):
-            every_row = filtered(self.existing) or "TRUE"
-            questions["has_rows"] = f"EXISTS(SELECT 1 FROM {self.table.sql} WHERE {every_row})"
-        return questions
+    def table_questions(self) -> dict[str, str]:
+        if not self.existing or VALID_FROM in (field.name for field in self.existing.fields):
+            return {}
+        every_row = filtered(self.existing) or "TRUE"
+        return {"has_rows": f"EXISTS(SELECT 1 FROM {self.table.sql} WHERE {every_row})"}
 
     def check(self, facts: Mapping[str, Any]) -> None:
         if facts.get("has_rows"):
+            is_load = isinstance(self.rows, FileRows)
             raise BadInput(
-                f"{self.table} has rows that were not loaded as a history. "
-                "Load into a new table, and use `headrace replay` for the earlier files."
+                f"{self.table} has rows that were not loaded as a history. Load into a new table"
+                + (", and use `headrace replay` for the earlier files." if is_load else ".")
             )
         super().check(facts)
 
     def write(self, facts: Mapping[str, Any]) -> Write:
-        keys = f"SELECT DISTINCT {column_list(self.settings.keys)} FROM ({self.source})"
+        names, guard = self.settings.keys, ""
+        keys = f"SELECT DISTINCT {column_list(names)} FROM ({self.source})"
+        if not isinstance(self.rows, FileRows):
+            lacking = " OR ".join(f"{quoted(name)} IS NULL" for name in names)
+            guard = (
+                f"ASSERT NOT EXISTS(SELECT 1 FROM ({self.source}) WHERE {lacking}) "
+                "AS 'A row has NULL in its keys, so it has no history. Leave such rows out.'"
+            )
         logging, rebuilding, fields = self._statements(keys)
-        return self.script(statements.transaction(counted(logging), rebuilding), fields=fields)
+        both = self.transaction(counted(logging), rebuilding, fields=fields)
+        return self.script(guard, both, fields=fields)
+
+    def written_rows(self, fields: Sequence[Field], whole: str, nearby: str) -> str:
+        # A version that an earlier run has ended can no longer be mended, so it must not block.
+        is_own = f"_target.{RUN_ID} = {self.bind('run_id', 'STRING', self.context.run.id)}"
+        return f"{self.with_written_keys(whole, nearby)} WHERE _target.{IS_CURRENT} OR {is_own}"
+
+    def subject(self, fields: Sequence[Field]) -> Subject:
+        return super().subject(fields).among(IS_CURRENT)
 
     def rewrite(self, facts: Mapping[str, Any], withdrawal: Withdrawal) -> Write:
         """The withdrawn rows leave the log, where those that they had displaced return."""
@@ -80,8 +99,8 @@ class History(Mode):
     def _statements(self, changed_keys: str) -> tuple[str, str, list[Field]]:
         """What logs the rows, what brings these keys' versions in line, and the table's columns."""
         rows, keys, order_by = self.rows, self.settings.keys, self.settings.order_by
-        assert isinstance(rows, FileRows), "Validation gives this mode to `load` alone."
-        time, *ties = dict.fromkeys([*order_by, *arrival_order(self.columns)])
+        arrival = arrival_order(self.columns) if isinstance(rows, FileRows) else (AS_OF.name,)
+        time, *ties = dict.fromkeys([*order_by, *arrival])
         log, logged = side_table(self, "log", rows.fields)
         staged = {name.lower() for name in self.columns}
         unstaged = [f for f in logged.fields if f.name.lower() not in staged] if logged else []
@@ -106,7 +125,7 @@ class History(Mode):
         return logging, rebuilding, fields
 
 
-def _rebuild(mode: Mode, rows: FileRows, log: str, columns: Sequence[str], time: str) -> str:
+def _rebuild(mode: Mode, rows: Rows, log: str, columns: Sequence[str], time: str) -> str:
     """Bring versions in line with `log`, a FROM clause with one row for each key and time.
 
     A version begins where a tracked column changes. A deletion only ends one.
@@ -135,7 +154,7 @@ FROM (
         f"_source._run_id = {run_id} OR _target.{VALID_TO} IS DISTINCT FROM _source.{VALID_TO}"
     )
     # A rewrite brings back rows under the runs that first loaded them.
-    differs = "TRUE" if rows.rewrite else differs
+    differs = "TRUE" if isinstance(rows, FileRows) and rows.rewrite else differs
     return (
         f"MERGE {mode.table.sql} AS _target\nUSING (\n{source}\n) AS _source\n"
         f"ON {same_keys([*keys, VALID_FROM], [VALID_FROM])}{also(within)}\n"

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from headrace.files.names import arrival_order
+from headrace.files.names import RUN_ID, arrival_order
 from headrace.ports.warehouse import Field
 from headrace.tables import statements
+from headrace.tables.checks import Subject
 from headrace.tables.modes.base import Mode, Write
 from headrace.tables.modes.deletions import is_deletion, side_table
 from headrace.tables.modes.partial_rows import COLUMN_SOURCES, PartialRows
@@ -39,7 +40,8 @@ class Merge(Mode):
         if isinstance(self.rows, FileRows):
             merging, burying, fields = self._of_files(self.rows, within)
             if burying:
-                return self.script(statements.transaction(counted(merging), burying), fields=fields)
+                both = self.transaction(counted(merging), burying, fields=fields)
+                return self.script(both, fields=fields)
             return self.statement(merging, fields)
         if isinstance(self.rows, ReplicaRows):
             return self.statement(self._of_replica(self.rows, within))
@@ -77,6 +79,24 @@ class Merge(Mode):
                     + withdrawal.within(same_keys(self.settings.keys), "_target.")
                 )
         return self.replacing(withdrawal, *body, before=before, fields=fields)
+
+    def written_rows(self, fields: Sequence[Field], whole: str, nearby: str) -> str:
+        if isinstance(self.rows, ReplicaRows):
+            # The source may list every key that exists, and those rows have not changed.
+            return f"{whole} AND {RUN_ID} = @run_id"
+        return self.with_written_keys(whole, nearby)
+
+    def subject(self, fields: Sequence[Field]) -> Subject:
+        subject = super().subject(fields)
+        if isinstance(self.rows, ReplicaRows) and self.rows.deletes == "mark":
+            return subject.among(f"{DELETED_AT.name} IS NULL")
+        return subject
+
+    def changes_columns(self) -> bool:
+        if super().changes_columns() or not (self.existing and isinstance(self.rows, FileRows)):
+            return super().changes_columns()
+        is_tracked = any(field.name == COLUMN_SOURCES.name for field in self.existing.fields)
+        return not is_tracked and bool(self.rows.gaps or self._has_other_columns(set()))
 
     def _of_files(self, rows: FileRows, within: str) -> tuple[str, str, Sequence[Field]]:
         """The MERGE, the statement that records its deletions, and the columns that it writes."""

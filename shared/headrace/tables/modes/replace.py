@@ -1,13 +1,14 @@
 """Replacing all rows. The table's marks keep an older file from replacing a newer one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from headrace.ports.warehouse import Field
 from headrace.tables.modes.base import Mode, Write
 from headrace.tables.modes.uploads import UPLOAD
 from headrace.tables.modes.withdrawal import Withdrawal
 from headrace.tables.rows import FileRows
-from headrace.tables.statements import append, counted, delete, filtered, transaction
+from headrace.tables.statements import append, counted, delete, filtered
 
 
 class Replace(Mode):
@@ -16,13 +17,16 @@ class Replace(Mode):
         if isinstance(self.rows, FileRows) and self.rows.files_compete:
             source += f" WHERE {UPLOAD} = (SELECT MAX({UPLOAD}) FROM {self.rows.staging.sql})"
         adding = counted(append(self.table, self.columns, source))
-        return self.script(transaction(self._truncate(), adding))
+        return self.script(self.transaction(self._truncate(), adding))
 
     def rewrite(self, facts: Mapping[str, Any], withdrawal: Withdrawal) -> Write:
         # TRUNCATE does not say how many rows it takes.
         held = f"FROM {self.table.sql} WHERE {filtered(self.existing) or 'TRUE'}"
         counting = f"SET _deleted = (SELECT COUNT(*) {held})"
         return self.replacing(withdrawal, self._truncate(), self.adding, before=[counting])
+
+    def written_rows(self, fields: Sequence[Field], whole: str, nearby: str) -> str:
+        return whole
 
     def write_no_rows(self) -> Write:
         return self.statement(self._truncate())

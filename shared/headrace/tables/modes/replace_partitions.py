@@ -3,9 +3,10 @@
 A script's variables name them, since only constants let BigQuery leave the others unread.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from headrace.ports.warehouse import Field
 from headrace.tables.modes.base import MAX_PARTITIONS, TOO_MANY_PARTITIONS, Mode, Write
 from headrace.tables.modes.uploads import LEFT_OUT, NEWER_PARTS, compare_uploads, newest_rows
 from headrace.tables.modes.withdrawal import Withdrawal
@@ -18,7 +19,6 @@ from headrace.tables.statements import (
     literal,
     partition_start,
     quoted,
-    transaction,
 )
 
 _LATEST = "9999-12-31 23:59:59.999999"
@@ -55,7 +55,9 @@ class ReplacePartitions(Mode):
                 *choice.bounding,
                 f"ASSERT {is_few} AS {literal(TOO_MANY_PARTITIONS)}",
             ]
-        replacing = transaction(choice.deleting, counted(append(self.table, self.columns, source)))
+        replacing = self.transaction(
+            choice.deleting, counted(append(self.table, self.columns, source))
+        )
         return self.script(*choosing, replacing, variables=variables)
 
     def rewrite(self, facts: Mapping[str, Any], withdrawal: Withdrawal) -> Write:
@@ -70,6 +72,9 @@ class ReplacePartitions(Mode):
             before=[choosing, *choice.bounding],
             variables=choice.variables,
         )
+
+    def written_rows(self, fields: Sequence[Field], whole: str, nearby: str) -> str:
+        return f"{whole} AND {self._choice().condition}"
 
     def _choice(self) -> _Choice:
         layout = self.settings.layout
