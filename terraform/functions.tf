@@ -5,6 +5,8 @@ locals {
   # One for each set of packages that `python` steps have.
   python_functions = { for id in local.needs.python_functions : "python_${id}" => id }
   functions = merge({ for name in keys(local.python_functions) : name => merge(var.python, { account = "job", concurrency = 1, timeout = 1800 }) }, {
+    for name in local.webhook : "on_webhook" => merge(local.entry_size, { account = name, timeout = 60 })
+    }, {
     on_upload  = merge(local.entry_size, { account = "entry", timeout = 60 })
     on_message = merge(local.entry_size, { account = "entry", timeout = 60 })
     on_request = merge(local.entry_size, { account = "entry", timeout = 60 })
@@ -104,7 +106,7 @@ resource "google_cloudfunctions2_function" "this" {
     min_instance_count               = 0
     max_instance_count               = each.value.max_instances
     max_instance_request_concurrency = each.value.concurrency
-    ingress_settings                 = local.ingress[each.key == "on_request" ? var.api_ingress : "internal"]
+    ingress_settings                 = local.ingress[lookup({ on_request = var.api_ingress, on_webhook = var.webhook_ingress }, each.key, "internal")]
     direct_vpc_egress                = contains(local.step_runners, each.key) && local.direct_vpc != null ? "VPC_EGRESS_${local.vpc_egress}" : null
     vpc_connector                    = try(var.vpc_connector.id, null)
     vpc_connector_egress_settings    = var.vpc_connector != null ? local.vpc_egress : null

@@ -4,6 +4,7 @@ locals {
   # Lists of one or none.
   job     = local.has_dataproc || length(local.job_buckets) > 0 ? ["job"] : []
   spark   = local.has_dataproc ? ["job"] : []
+  webhook = length(local.needs.webhooks) > 0 ? ["webhook"] : []
   querier = contains(local.needs.roles, "roles/bigquery.jobUser") ? ["worker"] : []
 
   accounts = merge(
@@ -14,6 +15,7 @@ locals {
       builder = "Builds the functions"
     },
     { for name in local.job : name => "Runs Dataproc batches, containers and Python steps" },
+    { for name in local.webhook : name => "Verifies webhooks and publishes them" },
   )
   emails = {
     for name in keys(local.accounts) :
@@ -67,6 +69,7 @@ locals {
       [["worker"], ["roles/storage.objectUser"], local.written_buckets],
       [concat(local.job, local.operators), ["roles/storage.objectUser"], values(local.buckets)],
       [local.workers, ["roles/storage.objectUser"], local.job_buckets],
+      [["pubsub"], ["roles/storage.objectCreator", "roles/storage.legacyBucketReader"], local.event_buckets],
       [local.spark, ["roles/storage.objectUser"], local.spark_buckets],
       # Spark's connector and a mount look at the bucket too.
       [local.job, ["roles/storage.legacyBucketReader"], concat(values(local.buckets), local.job_buckets, local.spark_buckets, [local.code_bucket])],
@@ -82,6 +85,7 @@ locals {
       [[for project in values(local.watched_in) : "storage-${project}"], ["roles/pubsub.publisher"], [local.own_topics.uploads]],
       [["pubsub"], ["roles/pubsub.publisher"], [local.own_topics.dead-letters]],
       [["worker"], ["roles/pubsub.publisher"], [for name in local.needs.publishes_to : local.topics[name]]],
+      [local.webhook, ["roles/pubsub.publisher"], values(local.webhook_topics)],
       [local.operators, ["roles/pubsub.publisher"], [for name in local.needs.listens_to : local.topics[name] if !contains(keys(var.topics), name)]],
     ]
     subscription = [
@@ -98,6 +102,7 @@ locals {
     ]
     secret = [
       [["worker"], ["roles/secretmanager.secretAccessor"], [for name in local.secrets : "projects/${var.project_id}/secrets/${name}"]],
+      [local.webhook, ["roles/secretmanager.secretAccessor"], [for name in local.needs.webhook_secrets : "projects/${var.project_id}/secrets/${name}"]],
       [local.job, ["roles/secretmanager.secretAccessor"], [for name in local.job_variables : "projects/${var.project_id}/secrets/${name}"]],
     ]
     job = [
@@ -151,7 +156,7 @@ locals {
 
   invokers = {
     for name in keys(local.functions) :
-    name => name == "on_request" ? var.callers : toset(["serviceAccount:${local.emails.invoker}"])
+    name => lookup({ on_request = var.callers, on_webhook = toset(["allUsers"]) }, name, toset(["serviceAccount:${local.emails.invoker}"]))
   }
 
   # All of them as one list, but those outside.

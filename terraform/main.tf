@@ -33,7 +33,7 @@ locals {
   ])
   step_apis = setsubtract(concat(
     local.needs.apis,
-    length(local.secrets) > 0 ? ["secretmanager.googleapis.com"] : [],
+    length(local.secrets) + length(local.webhook) > 0 ? ["secretmanager.googleapis.com"] : [],
     length(var.cloud_sql_instances) > 0 ? ["sqladmin.googleapis.com"] : [],
     var.vpc != null || local.has_dataproc ? ["compute.googleapis.com"] : [],
     var.vpc_connector != null ? ["vpcaccess.googleapis.com"] : [],

@@ -32,6 +32,11 @@ output "api_url" {
   value       = local.urls.on_request
 }
 
+output "webhook_urls" {
+  description = "The URL of each pipeline's webhook, to give to its sender."
+  value       = { for name in keys(local.needs.webhooks) : name => "${local.urls["on_webhook"]}/webhooks/${name}" }
+}
+
 output "buckets" {
   description = "The real name of each logical bucket."
   value       = local.buckets

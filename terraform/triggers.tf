@@ -1,11 +1,14 @@
 # From uploads, schedules and messages to the functions.
 
 locals {
-  own_topics = { for purpose in ["uploads", "schedules", "dead-letters"] : purpose => "projects/${var.project_id}/topics/${local.name}-${purpose}" }
-  topics = {
+  own_topics     = { for purpose in ["uploads", "schedules", "dead-letters"] : purpose => "projects/${var.project_id}/topics/${local.name}-${purpose}" }
+  webhook_topics = { for pipeline, name in local.needs.webhooks : name => "projects/${var.project_id}/topics/${local.name}-webhook-${pipeline}" }
+  topics = merge(local.webhook_topics, {
     for name in setunion(local.needs.listens_to, local.needs.publishes_to) :
     name => lookup(var.topics, name, "projects/${var.project_id}/topics/${lookup(local.needs.topic_names, name, name)}")
-  }
+  })
+  # A list of one or none.
+  event_buckets = length(local.needs.batches) > 0 ? [local.buckets[local.needs.events_bucket]] : []
 
   pushes = merge(
     {
@@ -13,7 +16,7 @@ locals {
       schedules = { topic = local.own_topics.schedules, function = "on_message", path = "/schedules" }
     },
     {
-      for name in local.needs.listens_to :
+      for name in local.needs.pushed_topics :
       "topic-${name}" => { topic = local.topics[name], function = "on_message", path = "/topics/${name}" }
     },
   )
@@ -73,6 +76,37 @@ resource "google_pubsub_subscription" "push" {
   }
 
   depends_on = [google_pubsub_topic.own, google_pubsub_topic.users, google_cloudfunctions2_function.this, google_cloud_run_v2_service_iam_binding.invoker]
+}
+
+# Pub/Sub itself writes these messages to files, so no function runs for each.
+resource "google_pubsub_subscription" "batch" {
+  for_each                   = local.needs.batches
+  project                    = var.project_id
+  name                       = "${local.name}-${each.key}"
+  topic                      = local.topics[each.value.topic]
+  labels                     = local.labels
+  message_retention_duration = "604800s"
+  # It may not be shorter than the window.
+  ack_deadline_seconds = 600
+
+  cloud_storage_config {
+    bucket          = one(local.event_buckets)
+    filename_prefix = each.value.folder
+    filename_suffix = ".avro"
+    max_duration    = "${each.value.seconds}s"
+    max_bytes       = 50000000
+
+    avro_config {
+      write_metadata = true
+    }
+  }
+
+  expiration_policy {
+    ttl = ""
+  }
+
+  # Pub/Sub tries its access to the bucket when the subscription is created.
+  depends_on = [google_pubsub_topic.users, google_storage_notification.uploads, google_storage_bucket_iam_member.this, terraform_data.grants_usable]
 }
 
 # A topic without a subscription keeps nothing.

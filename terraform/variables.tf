@@ -250,18 +250,29 @@ variable "regional_kms_key" {
 }
 
 variable "service_accounts" {
-  description = "The addresses of existing accounts, by purpose: entry, worker, invoker, builder, job. All others are created."
+  description = "The addresses of existing accounts, by purpose: entry, worker, invoker, builder, job, webhook. All others are created."
   type        = map(string)
   default     = {}
 
   validation {
-    condition     = length(setsubtract(keys(var.service_accounts), ["entry", "worker", "invoker", "builder", "job"])) == 0
-    error_message = "The purposes are entry, worker, invoker, builder and job."
+    condition     = length(setsubtract(keys(var.service_accounts), ["entry", "worker", "invoker", "builder", "job", "webhook"])) == 0
+    error_message = "The purposes are entry, worker, invoker, builder, job and webhook."
   }
 
   validation {
     condition     = alltrue([for email in var.service_accounts : can(regex("^[^:@/ ]+@[^@/ ]+\\.gserviceaccount\\.com$", email))])
     error_message = "Give each account's bare address, such as etl@acme-data.iam.gserviceaccount.com."
+  }
+}
+
+variable "webhook_ingress" {
+  description = "From where on_webhook accepts requests: all, or internal-and-cloud-load-balancing."
+  type        = string
+  default     = "all"
+
+  validation {
+    condition     = contains(["all", "internal-and-cloud-load-balancing"], var.webhook_ingress)
+    error_message = "Give all or internal-and-cloud-load-balancing."
   }
 }
 

@@ -18,6 +18,7 @@ EVERYTHING = {
             type: airflow
             url: https://0a1b-dot-europe-west1.composer.googleusercontent.com
             project: acme-airflow
+          store: {type: s3, bucket: acme, access_key_id: AKIA, secret_access_key: {secret: s3}}
           core: {type: postgres, federated: acme-core.eu.core}
     """,
     "pipelines/orders.yaml": """
@@ -94,6 +95,11 @@ EVERYTHING = {
         def main(merged, secrets):
             print("with", secrets["api"])
             return merged.select(["id"])
+    """,
+    "pipelines/payments.yaml": """
+        trigger: {webhook: {verify: {stripe: {secret: [stripe, stripe-before]}}}}
+        steps:
+          fetch: {transfer: {from: "store:out/*", to: partners/store/}}
     """,
     "pipelines/elsewhere.yaml": """
         trigger: {schedule: "0 7 * * *"}

@@ -1,6 +1,8 @@
 """Each bundle in an environment with only its own requirements, against loopback servers."""
 
+import hmac
 import io
+import json
 import os
 import re
 import subprocess
@@ -10,6 +12,7 @@ from decimal import Decimal
 
 import pytest
 import requests
+from werkzeug import Response
 
 from headrace.adapters import PROVIDERS
 from headrace.handlers.app import FUNCTIONS
@@ -52,7 +55,7 @@ PING = """
 
 
 # The steps of the other examples need no package that these lack.
-@pytest.mark.parametrize("name", ["everything", "shop", "insurer", "public_schemes"])
+@pytest.mark.parametrize("name", ["everything", "shop", "insurer", "public_schemes", "supplier"])
 def test_a_worker_has_exactly_its_pins_and_loads_each_of_its_steps(tmp_path, name):
     source = unzipped(built(tmp_path, name)[1], "worker", tmp_path)
     prefix = environment_of(source)
@@ -119,3 +122,23 @@ def test_the_four_bundles_take_every_kind_of_event_into_bigquery(tmp_path):
         assert [list(row.values()) for row in services.warehouse.rows(Query(sql=sql))] == [
             [7, Decimal("1.25"), 3]
         ]
+
+
+def test_the_webhook_s_bundle_publishes_what_is_signed_and_asks_google_for_nothing_else(tmp_path):
+    asked = []
+
+    def google(request):
+        asked.append((request.path, request.get_json(silent=True)))
+        return Response(json.dumps({"messageIds": ["1"], "payload": {"data": "a2V5"}}))
+
+    source = unzipped(built(tmp_path, "clicks")[1], "on_webhook", tmp_path)
+    signature = f"sha256={hmac.digest(b'key', b'{}', 'sha256').hex()}"
+    with served(google) as url:
+        variables = variables_of(deployment(pubsub=url, secretmanager=url, storage=url, tasks=url))
+        with function_process(source, environment_of(source), variables) as function:
+            for header, status in (("", 401), (signature, 200)):
+                headers = {"X-Hub-Signature-256": header, "X-GitHub-Delivery": "7"}
+                response = requests.post(f"{function.url}/webhooks/pushes", b"{}", headers=headers)
+                assert response.status_code == status
+    assert [path.rpartition(":")[2] for path, _ in asked] == ["access", "publish"]
+    assert asked[1][1] == {"messages": [{"data": "e30=", "attributes": {"headrace-id": "7"}}]}

@@ -19,7 +19,7 @@ CONNECTOR = "projects/acme-data/locations/europe-north1/connectors/main"
 POOL = "projects/acme-builds/locations/europe-north1/workerPools/private"
 ACCOUNTS = {
     name: f"own-{name}@acme-data.iam.gserviceaccount.com"
-    for name in ("entry", "worker", "invoker", "builder", "job")
+    for name in ("entry", "worker", "invoker", "builder", "job", "webhook")
 }
 STRICT = {
     "region": "europe-north1",
@@ -153,7 +153,7 @@ def test_existing_accounts_are_used_and_only_the_others_are_created(strict, part
     [task] = strict.one("cloud_run_v2_job")["template"][0]["template"]
     assert task["service_account"] == strict.settings.job_account == ACCOUNTS["job"]
     created = {each["account_id"].rpartition("-")[2] for each in partial.all("service_account")}
-    assert created == {"invoker", "builder", "job"}
+    assert created == {"invoker", "builder", "job", "webhook"}
 
 
 def test_an_account_with_two_purposes_gets_each_grant_once(project, partial):
@@ -202,7 +202,7 @@ def test_all_that_terraform_may_not_do_is_listed_for_the_administrator(strict, h
         return {"project": "projects/", "bucket": "projects/_/buckets/"}.get(kind, "") + resource
 
     assert {
-        (each["member"].split(":")[1], each["role"], full_name(**each), each.get("condition", ""))
+        (each["member"].split(":")[-1], each["role"], full_name(**each), each.get("condition", ""))
         for each in left["grants"]
         if each not in strict.outputs["manual_setup"]["grants"]
     } == policy.grants

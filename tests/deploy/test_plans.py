@@ -84,9 +84,19 @@ def test_every_trigger_reaches_its_function(plan, pipelines, settings, project):
             assert notification["payload_format"] == "JSON_API_V1"
             assert plan.one("storage_bucket", name=bucket)["versioning"] == [{"enabled": True}]
             assert_pushed(plan, notification["topic"], "on_upload", "/")
-        if triggers.message:
-            name = triggers.message.topic
-            assert_pushed(plan, settings.topic(name), "on_message", f"/topics/{name}")
+        for topic, window in triggers.subscriptions.items():
+            if window:
+                [files] = plan.one("pubsub_subscription", topic=settings.topic(topic))[
+                    "cloud_storage_config"
+                ]
+                assert (files["bucket"], files["max_duration"]) == (bucket, f"{window}s")
+                assert (
+                    f"{files['filename_prefix']}*{files['filename_suffix']}"
+                    == triggers.upload.match
+                )
+                assert files["avro_config"][0]["write_metadata"]
+            else:
+                assert_pushed(plan, settings.topic(topic), "on_message", f"/topics/{topic}")
         if triggers.schedule and pipeline.orchestrator == "functions":
             job = jobs.pop(pipeline.name)
             assert (job["schedule"], job["time_zone"]) == (
@@ -148,9 +158,10 @@ def test_the_worker_gets_what_each_step_declares(plan, pipelines, settings):
             assert ("run.jobsExecutorWithOverrides", settings.jobs[image]) in access
 
 
-def test_nothing_is_public_and_nobody_is_owner_or_editor(plan):
+def test_only_a_webhook_is_public_and_nobody_is_owner_or_editor(plan):
     members, roles, _ = map(set, zip(*plan.grants(), strict=True))
-    assert not members & {"allUsers", "allAuthenticatedUsers"}
+    assert "allAuthenticatedUsers" not in members
+    assert all(on.endswith("on-webhook") for who, _, on in plan.grants() if who == "allUsers")
     assert not roles & {"owner", "editor"}
     assert {each["public_access_prevention"] for each in plan.all("storage_bucket")} == {"enforced"}
 

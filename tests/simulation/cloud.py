@@ -7,10 +7,12 @@ import logging
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from headrace.core.logs import log
 from headrace.handlers.app import App
+from headrace.manifest.plan import EVENTS_BUCKET
 from headrace.ports.services import Services
 from headrace.project.folder import Project
 from headrace.state.runs import Journal, RunIndex
@@ -20,6 +22,7 @@ from tests.harness.loopback import deployment
 from tests.simulation.database import Database
 from tests.simulation.objects import Objects
 from tests.simulation.outside import Airflow, Dataproc
+from tests.simulation.partner import Partner
 from tests.simulation.users import Users
 from tests.simulation.warehouse import Warehouse
 from tests.simulation.watch import Watch
@@ -36,7 +39,7 @@ class Cloud(logging.Handler):
         self.objects = Objects(world, self._notify)
         self.warehouse = Warehouse(world, self.objects)
         self.airflow, self.dataproc = Airflow(world), Dataproc(world)
-        self.database = Database(world)
+        self.database, self.partner = Database(world), Partner(world)
         self._deliveries, self._watch = Deliveries(world), Watch(world, self.warehouse)
         # How runs may end in this round, besides well.
         self.also_expected = set()
@@ -49,6 +52,8 @@ class Cloud(logging.Handler):
             "Databases": self.database,
         }
         providers = {port: lambda _, s=each: Remote(world, s) for port, each in stand_ins.items()}
+        providers["Sftp"] = lambda _: self.partner
+        providers["SecretStore"] = lambda _: SimpleNamespace(latest=lambda name: "secret")
         self.services = Services(deployment(), providers, world)
         self._deliveries.app = App(self.services, _manifest)
         self.users = Users(world, self._deliveries.app)
@@ -56,6 +61,10 @@ class Cloud(logging.Handler):
     def __enter__(self):
         self._patches = ExitStack()
         self._patches.enter_context(patch.multiple(log, handlers=[self], propagate=False))
+        for direction in ("inbound", "outbound"):
+            self._patches.enter_context(
+                patch(f"headrace.steps.transfer.{direction}.CHUNK_BYTES", 4)
+            )
         for module in _THREADED:
             self._patches.enter_context(patch(f"{module}.ThreadPoolExecutor", _InTurn))
         return self
@@ -104,7 +113,7 @@ class Cloud(logging.Handler):
     def _notify(self, version, data):
         if version.bucket == self.services.deployment.state_bucket:
             self._watch.on_record(version.name, data)
-        elif version.bucket == "landing":
+        elif version.bucket in ("landing", EVENTS_BUCKET):
             self._deliveries.announce(version)
 
 

@@ -293,3 +293,40 @@ def table_trigger(cloud):
         [cloud.warehouse.content(f"marts.{name}", "day") for name in ("days", "copied")],
         [_days(2)] * 2,
     )
+
+
+@scenario
+def events(cloud):
+    """Some are sent twice, within a window and across its edge."""
+    for seconds, n in ((1, 1), (2, 2), (3, 1), (59, 3), (61, 3), (62, 4), (130, 2), (200, 5)):
+        cloud.publish(seconds, "clicks", f"event-{n}", id=n)
+    yield
+    yield cloud.warehouse.content("raw.clicks", "id"), [(n,) for n in range(1, 6)]
+    # An id is remembered for a week.
+    for days, count in ((4, 5), (6, 6)):
+        cloud.world.run_for(days * 86400)
+        cloud.publish(1, "clicks", "event-1", id=1)
+        yield
+        yield len(cloud.warehouse.content("raw.clicks", "id")), count
+
+
+@scenario
+def transfer(cloud):
+    """Two runs find the same files. One file still grows, so a later run has to take it."""
+    files = {"kept/a.csv": b"id\n1\n2\n3\n", "moved/b.csv": b"id\n4\n", "moved/c.csv": b""}
+    for path, data in files.items():
+        cloud.partner.put(0, path, data)
+    for seconds in (1, 1.2):
+        cloud.publish(seconds, "transfer", f"at-{seconds}")
+    yield
+    cloud.partner.put(0, "kept/d.csv", b"id\n5")
+    cloud.publish(1, "transfer", "growing")
+    cloud.partner.put(3, "kept/d.csv", b"id\n50\n")
+    yield
+    cloud.publish(1, "transfer", "last")
+    yield
+    files = {path.partition("/")[2]: data for path, data in files.items()} | {"d.csv": b"id\n50\n"}
+    fetched = [(f"fetched/{name}", data.decode().splitlines()) for name, data in files.items()]
+    yield sorted(cloud.objects.history("landing")), fetched
+    yield sorted(cloud.partner.delivered), sorted((f"in/{n}", d) for n, d in files.items())
+    yield (cloud.partner.paths("moved/"), len(cloud.partner.paths("done/"))), ([], 2)

@@ -12,6 +12,8 @@ PROVIDERS = {
     "ObjectStore": "headrace.adapters.storage:CloudStorage",
     "Programs": "headrace.adapters.run_jobs:CloudRunJobs",
     "Publisher": "headrace.adapters.pubsub:PubSub",
+    "S3": "headrace.adapters.s3:Boto",
+    "Sftp": "headrace.adapters.sftp:AsyncSsh",
     "SecretStore": "headrace.adapters.secrets:SecretManager",
     "TaskQueue": "headrace.adapters.tasks:CloudTasks",
     "Warehouse": "headrace.adapters.bigquery:BigQuery",

@@ -41,6 +41,8 @@ _OF_STEPS = {
     "load.delete_marker*": "Other rows of a file will delete their keys.",
     "load.on_reupload *": "A file that is uploaded again replaces or doubles its earlier rows.",
     "load.allow_empty *": "It decides whether a file without rows empties the table.",
+    "transfer.to *": "Every file that `from` matches is copied again.",
+    "transfer.move*": "Files start or stop being taken off the server.",
     "replicate.connection *": "The copies get the rows of another database.",
     "replicate.tables.*.cursor *": "The watermark is void, so every row is read again.",
     "replicate.tables.*.deletes *": "It decides whether rows that the source lacks are deleted.",
@@ -50,13 +52,16 @@ _OF_STEPS = {
 _OF_PIPELINES = {
     **{
         f"trigger.{kind} removed": "These events no longer start the pipeline."
-        for kind in ("upload", "schedule", "message", "http", "tables")
+        for kind in ("upload", "schedule", "message", "http", "tables", "webhook")
     },
     "trigger.upload.bucket *": "Files in the old bucket no longer start the pipeline.",
     "trigger.upload.match *": "Files that only the old pattern matches are no longer loaded.",
     "trigger.upload.batch*": "Files that wait in an open batch were grouped by the old rule.",
     "trigger.upload.date *": "Files count for other dates than before.",
     "trigger.tables.* *": "Other writes start the pipeline. Dates that wait may never be complete.",
+    "trigger.message.batch*": "Its subscription may be replaced, with all that waits in it.",
+    "trigger.webhook.batch*": "Its subscription may be replaced, with all that waits in it.",
+    "trigger.webhook.signature*": "Deliveries that are signed as before may be refused.",
     "trigger.message.topic *": "Messages of the old topic no longer start the pipeline.",
     "orchestrator *": "Until both sides are deployed, the pipeline may run twice or not at all.",
 }

@@ -9,6 +9,7 @@ from rich.progress import track
 from headrace.cli.output import progress, say, show_run, state
 from headrace.cli.session import Session, deployable, here, reading, running
 from headrace.cli.starting import ParamOption, VarOption, pairs, parse_date, variables
+from headrace.manifest.params import of_texts
 from headrace.state.records import Status
 from headrace.state.runs import RunIndex
 from headrace.triggers.backfill import DEFAULT_CONCURRENCY, Backfill, is_done
@@ -34,7 +35,7 @@ def backfill(
         plan,
         parse_date("--from", first),
         parse_date("--to", last),
-        pairs("--param", param),
+        of_texts(plan.params, pairs("--param", param)),
         variables(plan, var),
         concurrency,
         notify,

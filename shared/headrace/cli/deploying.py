@@ -1,14 +1,15 @@
 """The commands that prepare a deployment and check one."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from headrace.cli.output import progress, say
-from headrace.cli.session import chosen_environment, here
-from headrace.deploy.remote import DeployedProject
+from headrace.cli.session import chosen_environment, here, reading
+from headrace.deploy.remote import FOLDER, DeployedProject
 from headrace.manifest.renames import in_environment
 
 
@@ -35,10 +36,15 @@ def doctor(
         typer.Option(metavar="NAME", help="Default: the environment's, or the only one."),
     ] = None,
 ) -> None:
-    """Name each API, role and secret that a deployment lacks."""
+    """Name each API, role and secret that a deployment lacks, and try its partners' servers."""
     from headrace.adapters.inspection import Inspector  # slow to import
-    from headrace.deploy.diagnosis import diagnose
+    from headrace.deploy.diagnosis import diagnose, remote_connections, try_connections
 
+    if deployment is None and not any(Path(FOLDER).glob("*.json")):
+        # Before the first deploy there are only the connections to try.
+        local = here()
+        if remote_connections(local.read().manifest):
+            return _report_connections(try_connections(reading(local)))
     project = DeployedProject(Path.cwd(), deployment, chosen_environment())
     saved, deployed = project.read().manifest.pipelines, project.manifest().pipelines
     if changed := sorted(
@@ -49,10 +55,25 @@ def doctor(
     findings = diagnose(applied, Inspector(project.app.services.deployment))
     for finding in findings:
         say(finding)
+    tried = try_connections(project.app)
     if findings:
+        _say_connections(tried)
         progress(
             "`terraform apply` enables APIs and grants roles again, "
             "except those in `terraform output manual_setup`."
         )
         raise typer.Exit(1)
     say(f"{project.name} has all of its {len(applied.apis)} APIs and {len(applied.grants)} grants.")
+    return _report_connections(tried)
+
+
+def _say_connections(problems: Mapping[str, str | None]) -> None:
+    for name, problem in problems.items():
+        verdict = f"fails from here. {problem}" if problem else "works from here."
+        say(f"The connection {name} {verdict}")
+
+
+def _report_connections(problems: Mapping[str, str | None]) -> None:
+    _say_connections(problems)
+    if any(problems.values()):
+        raise typer.Exit(1)

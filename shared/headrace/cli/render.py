@@ -10,6 +10,7 @@ from headrace.cli.session import deployable, here
 from headrace.cli.starting import ParamOption, VarOption, pairs, parse_date, variables
 from headrace.core.logs import printable
 from headrace.deploy.remote import DeployedProject
+from headrace.manifest.params import of_texts
 from headrace.triggers.manual import check_variables
 
 
@@ -33,7 +34,7 @@ def render(
     scope = scope_for(
         chosen.plan,
         day=parse_date("--date", day) if day else None,
-        params=pairs("--param", param),
+        params=of_texts(chosen.plan.params, pairs("--param", param)),
         variables=overrides,
         bucket=project.applied.settings.bucket if isinstance(project, DeployedProject) else str,
     )

@@ -132,7 +132,7 @@ def run(
         reading(project).services,
         plan,
         day=parse_date("--date", day) if day else None,
-        params=pairs("--param", param),
+        params=parameters.of_texts(plan.params, pairs("--param", param)),
         variables=variables(plan, var),
         step=step,
     )

@@ -11,7 +11,7 @@ from headrace.console.context import Console
 from headrace.core.errors import NotFound, UsageError
 from headrace.core.ids import digest
 from headrace.engine import control
-from headrace.manifest.params import coerce
+from headrace.manifest.params import coerce, of_texts
 from headrace.manifest.patterns import compile_pattern
 from headrace.manifest.plan import Plan
 from headrace.project.folder import invalid_in
@@ -93,8 +93,9 @@ def pages(console: Console) -> Blueprint:
     return blueprint
 
 
-def _params(plan: Plan) -> dict[str, str]:
-    return {name: text for name in plan.params if (text := request.form.get(f"param:{name}"))}
+def _params(plan: Plan) -> dict[str, object]:
+    given = {name: text for name in plan.params if (text := request.form.get(f"param:{name}"))}
+    return of_texts(plan.params, given)
 
 
 def _date(field: str) -> date:

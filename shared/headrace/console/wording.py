@@ -57,13 +57,18 @@ def total(run: RunView, count: str) -> int | None:
 def triggers(pipeline: Pipeline) -> list[tuple[str, str]]:
     """Each as its kind and its detail."""
     given, found = pipeline.triggers, []
-    if given.upload:
+    if given.upload and not given.is_batched:
         kind = "Batched upload" if given.upload.batch else "Upload"
         found.append((kind, f"{given.upload.bucket}/{given.upload.match}"))
     if given.schedule:
         found.append(("Schedule", given.schedule))
     if given.message:
-        found.append(("Message", given.message.topic))
+        found.append(
+            ("Batched messages" if given.message.batch else "Message", given.message.topic)
+        )
+    if given.webhook:
+        kind = "Batched webhook" if given.webhook.batch else "Webhook"
+        found.append((kind, f"POST /webhooks/{pipeline.name}"))
     if given.tables:
         found.append(
             (f"{'All' if given.tables.all else 'Any'} of the tables", ", ".join(given.tables.names))

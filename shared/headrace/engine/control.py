@@ -14,7 +14,7 @@ from headrace.state.runs import Journal, Overtaken, RunIndex, run_record, wake
 from headrace.state.store import INCARNATED_FORMAT, StateStore
 
 # Their runs' ids come from a key that a user chooses, and may choose again after the run expired.
-_KEYED_TRIGGERS = ("http", "message", "backfill")
+_KEYED_TRIGGERS = ("http", "message", "webhook", "backfill")
 
 
 def start(services: Services, run: Run) -> bool:

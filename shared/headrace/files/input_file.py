@@ -1,6 +1,6 @@
 """A file of a load."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, Self
@@ -25,6 +25,8 @@ class InputFile:
     member: str | None = None
     # In a fix: the conventions that the file which it corrects has shown, by member.
     choices: Mapping[str, Choices] = field(default_factory=dict)
+    # If it may be a file of events: the lines of those that have come before.
+    duplicates: Callable[[], Collection[int]] | None = None
 
     def of_member(self, path: str, size: int) -> Self:
         """Named ARCHIVE/PATH, so that every message about it says where to look."""

@@ -30,6 +30,12 @@ FIX_URI, FIX_LINE = FIX_LINEAGE = (
     Field(name="_fix_uri", type="STRING", description="The fix that the row came from, if any"),
     Field(name="_fix_line", type="INT64", description="The line on which it starts in that fix"),
 )
+# A table has them once it has loaded a batch of events.
+EVENT_FIELDS = (
+    Field(name="_event_id", type="STRING", description="The id by which duplicates are dropped"),
+    Field(name="_event_time", type="TIMESTAMP", description="When the event was published"),
+    Field(name="_event_attributes", type="JSON", description="The event's attributes"),
+)
 
 
 def arrival_order(columns: Collection[str]) -> tuple[str, ...]:

@@ -46,6 +46,7 @@ class Learnt:
     # For each refused file: why, how many rows it has, and those of them that are kept.
     refused: dict[ObjectInfo, tuple[str, int, list[Rejects]]] = field(default_factory=dict)
     has_members: bool = False
+    has_events: bool = False
 
 
 @dataclass
@@ -76,6 +77,8 @@ class Tally:
     # Of `read`, the rows outside an excerpt.
     elsewhere: int = 0
     rejected: int = 0
+    # Of those, the events whose bodies are no records. They never fail their batch.
+    excused: int = 0
     faults: list[Fault] = field(default_factory=list)
     first_rejects: list[Rejects] = field(default_factory=list)
     is_misread: bool = False

@@ -17,7 +17,7 @@ from headrace.core.errors import BadInput
 from headrace.files.columns import Columns
 from headrace.files.conversion import Convention
 from headrace.files.input_file import InputFile
-from headrace.files.names import PROVENANCE, SOURCE_MEMBER
+from headrace.files.names import EVENT_FIELDS, PROVENANCE, SOURCE_LINE, SOURCE_MEMBER
 from headrace.files.parts import Parts, write_part
 from headrace.files.private import hiding, is_hiding
 from headrace.files.progress import FileProgress, Paused, Progress, Staging, Tally
@@ -165,7 +165,12 @@ class _Pass:
         return result
 
     def _fields(self) -> list[Field]:
-        return [*self._columns.fields(), *([SOURCE_MEMBER] if self._learnt.has_members else [])]
+        members = [SOURCE_MEMBER] if self._learnt.has_members else []
+        return [
+            *self._columns.fields(),
+            *members,
+            *(EVENT_FIELDS if self._learnt.has_events else ()),
+        ]
 
     def _pause_if_due(self, *, is_cheap: bool) -> None:
         if self._has_worked and self._job.should_pause(len(self._written.names), is_cheap):
@@ -260,6 +265,9 @@ class _Pass:
                 self._written.is_spoilt |= file.is_retyped or file.is_misread
                 tally.is_misread |= file.is_misread
                 tally.read += block.cells.height + len(block.faults)
+                if block.events is not None:
+                    rows = rows.join(block.events, on=SOURCE_LINE, maintain_order="left")
+                    tally.excused, self._learnt.has_events = tally.excused + len(block.faults), True
                 if faults:
                     self._reject(file, block, faults, tally)
                 if source.member is not None:
@@ -271,7 +279,9 @@ class _Pass:
     def _judge(self, tally: Tally) -> None:
         name, settings = tally.version.name, self._settings
         # What was rejected under a wrong guess may be good, so the next pass judges.
-        if not tally.is_misread and not settings.tolerates(tally.rejected, tally.read):
+        if not tally.is_misread and not settings.tolerates(
+            tally.rejected - tally.excused, tally.read
+        ):
             verdict = too_many(name, tally.faults, tally.rejected, tally.read, settings)
             drift = self._columns.drift(tally.faults)
             raise BadInput(f"{verdict} Fix the file and upload it again.{drift}")
@@ -279,7 +289,7 @@ class _Pass:
     def _has_failed(self, tally: Tally) -> bool:
         """A share can only be judged at the end."""
         limit = self._settings.max_rejected
-        return isinstance(limit, int) and tally.rejected > limit
+        return isinstance(limit, int) and tally.rejected - tally.excused > limit
 
     def _ahead(self, blocks: Iterator[Block], is_large: bool) -> Generator[Block]:
         """Fetch and split the next block while this one is typed."""

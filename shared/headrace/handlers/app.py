@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 MANIFEST_FILE = "manifest.json"
 # Those that every deployment has.
 FUNCTIONS = ("on_upload", "on_message", "on_request", "worker")
+# Only a project with a webhook has it.
+WEBHOOK_FUNCTION = "on_webhook"
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,18 @@ class App:
 
 
 @functools.cache
-def deployed(bundle: Path) -> App:
+def deployed(bundle: Path, port: str = "ObjectStore") -> App:
     """The app of a function on GCP, from its environment and its bundle's manifest."""
     logs.configure(structured=True)
     manifest = msgspec.json.decode((bundle / MANIFEST_FILE).read_bytes(), type=Manifest)
     services = Services(Deployment.from_environment(os.environ), PROVIDERS)
     # Or the Storage client reads each bucket's settings for traces, which no role here allows.
     os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
-    # Every function needs this client. Its import makes many objects and no garbage, so
+    # The function needs this port's client. Its import makes many objects and no garbage, so
     # collecting during it, or looking at them later, only lengthens a cold start.
     gc.disable()
     try:
-        importlib.import_module(PROVIDERS["ObjectStore"].partition(":")[0])
+        importlib.import_module(PROVIDERS[port].partition(":")[0])
     finally:
         gc.freeze()
         gc.enable()

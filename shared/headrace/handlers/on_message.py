@@ -34,7 +34,7 @@ def _topic(app: App, path: str, push: Push) -> str | None:
     if path == "/schedules":
         return None
     deployment = app.services.deployment
-    for topic in sorted(message.topics(app.manifest())):
+    for topic in sorted(message.pushed_topics(app.manifest())):
         if push.origin.endswith((f"/{topic}", deployment.topic(topic))):
             return topic
     return None

@@ -114,8 +114,10 @@ def read_upload(headers: Headers, body: bytes) -> ObjectInfo | None:
     )
 
 
-def serve(handler: Handler, request: Request, main_file: str) -> Response:
-    app = current_app.extensions.get(EXTENSION) or deployed(Path(main_file).parent)
+def serve(
+    handler: Handler, request: Request, main_file: str, port: str = "ObjectStore"
+) -> Response:
+    app = current_app.extensions.get(EXTENSION) or deployed(Path(main_file).parent, port)
     with logs.traced(app.services.deployment.project, request.headers.get("X-Cloud-Trace-Context")):
         try:
             return handler(app, request)

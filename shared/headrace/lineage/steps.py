@@ -28,6 +28,7 @@ from headrace.steps.replicate.settings import ReplicateSettings
 from headrace.steps.results import Selection
 from headrace.steps.slack import Slack
 from headrace.steps.sql import Sql
+from headrace.steps.transfer.settings import TransferSettings
 from headrace.steps.writing import TableWriting
 
 type _Known = Mapping[str, Any]
@@ -62,16 +63,21 @@ def _given(
     given = set[Node]().union(
         *(outputs.get(name, ()) for name in (plan.needs if "*" in earlier else earlier))
     )
-    upload, message = pipeline.triggers.upload, pipeline.triggers.message
+    triggers, upload = pipeline.triggers, pipeline.triggers.upload
+    senders = {Node("topic", triggers.message.topic)} if triggers.message else set()
+    if triggers.webhook:
+        senders.add(Node("url", f"/webhooks/{pipeline.name}"))
     takes_files = isinstance(step, LoadSettings) and step.source is None
     takes_files |= isinstance(step, PythonSettings) and step.may_ask_for("files", plan.files)
     is_program = isinstance(step, CommandSettings | DataprocSettings)
     if upload and (takes_files or (is_program and names & {"file", "files"})):
-        given.add(Node("file", f"{upload.bucket}/{upload.match}"))
+        given |= (
+            senders if triggers.is_batched else {Node("file", f"{upload.bucket}/{upload.match}")}
+        )
     queries = (query.sql_text(plan.files) for _, query in find_all(QuerySettings, step))
     bound = {name for sql in queries for name in parameter_names(sql)}
-    if message and ("params" in names or bound & pipeline.plan.params.keys()):
-        given.add(Node("topic", message.topic))
+    if "params" in names or bound & pipeline.plan.params.keys():
+        given |= senders
     return given
 
 
@@ -132,6 +138,10 @@ def _declared(name: StepName, step: StepSettings, plan: StepPlan, known: _Known)
         case EmailSettings():
             addresses = (as_written(each, known) for each in (*step.to, *step.cc, *step.bcc))
             writes = {Node("mail", ", ".join(addresses))}
+        case TransferSettings():
+            connection, path = step.remote
+            remote = Node("url", f"{connection}:{as_written(path, known)}")
+            (reads if step.is_inbound else writes).add(remote)
         case Slack():
             writes.add(Node("slack", step.connection))
         case Composer():

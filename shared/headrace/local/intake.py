@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from typing import cast
 
 from flask import Flask, Response, g, has_app_context, request
 from werkzeug.exceptions import ServiceUnavailable
 
 from headrace.handlers.api.responses import problem
 from headrace.handlers.app import App
+from headrace.handlers.on_webhook import pipeline_in
 from headrace.handlers.serving import (
     EXTENSION,
     MalformedEvent,
@@ -18,12 +20,14 @@ from headrace.handlers.serving import (
     read_upload,
 )
 from headrace.local.held_events import HeldEvents, Message, Task, Tick, Upload
+from headrace.local.subscriptions import CLOSING, Subscription
+from headrace.local.workspace import LocalServices
 from headrace.manifest.plan import Manifest
 from headrace.ports.publisher import ID_ATTRIBUTE
 from headrace.project.folder import invalid_in
-from headrace.triggers.message import topics
+from headrace.triggers.message import pushed_topics
 from headrace.triggers.schedule import PIPELINE_ATTRIBUTE
-from headrace.triggers.upload import concerned
+from headrace.triggers.upload import accept_now, concerned
 
 _MINUTE = timedelta(minutes=1)
 
@@ -39,6 +43,7 @@ class Intake:
             "on_upload": self._upload,
             "on_message": self._message,
             "on_request": self._request,
+            "on_webhook": self._webhook,
             "worker": self._task,
         }
 
@@ -82,11 +87,8 @@ class Intake:
         is_named = request.path.startswith("/topics/")
         topic = request.path.removeprefix("/topics/") if is_named else push.origin.split("/")[-1]
         name = push.attributes.get(PIPELINE_ATTRIBUTE)
-        known = topics(manifest) | {
-            each.triggers.message.topic
-            for each in invalid.values()
-            if each.triggers and each.triggers.message
-        }
+        readable = (each.triggers for each in invalid.values() if each.triggers)
+        known = pushed_topics(manifest).union(*(each.subscriptions for each in readable))
         # As in the function, a message on a user's topic fires no schedule.
         if name and not is_named and topic not in known:
             if name not in invalid:
@@ -99,7 +101,7 @@ class Intake:
         for pipeline in invalid.values():
             description = f"message {key:.80} on {topic:.200}"
             self._held.hold(pipeline, event, description if pipeline.may_listen(topic) else None)
-        return None if topic in topics(manifest) else acknowledged()
+        return None if topic in pushed_topics(manifest) else acknowledged()
 
     def _request(self) -> Response | None:
         route = re.fullmatch(r"/pipelines/([^/]+)/runs", request.path)
@@ -108,8 +110,19 @@ class Intake:
             return problem(ServiceUnavailable(detail, retry_after=5))
         return None
 
+    def _webhook(self) -> Response | None:
+        if pipeline_in(request.path) in invalid_in(self._manifest()):
+            return problem(ServiceUnavailable("The pipeline has errors.", retry_after=5))
+        return None
+
     def _task(self) -> Response | None:
         body = request.get_json(force=True, silent=True)
+        if isinstance(body, dict) and CLOSING in body:
+            services = cast(LocalServices, self._app.services)
+            # On GCP a window may give several files, which are gathered for one window more.
+            if file := Subscription(services, str(body[CLOSING])).close():
+                accept_now(services, self._manifest(), [file])
+            return acknowledged()
         name = body.get("pipeline") if isinstance(body, dict) else None
         if isinstance(name, str) and (pipeline := invalid_in(self._manifest()).get(name)):
             task = dict(body or {})

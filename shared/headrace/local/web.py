@@ -17,7 +17,7 @@ from headrace.console.context import Laptop
 from headrace.console.site import create_console
 from headrace.core.assets import asset
 from headrace.core.errors import UsageError
-from headrace.handlers.app import FUNCTIONS, App
+from headrace.handlers.app import FUNCTIONS, WEBHOOK_FUNCTION, App
 from headrace.local.intake import Intake
 from headrace.local.step_logs import StepLogs
 from headrace.local.workspace import Workspace
@@ -27,7 +27,7 @@ _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?", re.IGNORECASE)
 
 def function_apps(app: App) -> Mapping[str, WSGIApplication]:
     apps, intake = {}, Intake(app)
-    for name in FUNCTIONS:
+    for name in (*FUNCTIONS, WEBHOOK_FUNCTION):
         main = asset(f"functions/{name}/main.py")
         apps[name] = functions_framework.create_app(name, str(main), "http")
         intake.attach(name, apps[name])

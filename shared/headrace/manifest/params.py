@@ -21,6 +21,7 @@ _EXPECTED = {
     "boolean": "true or false",
     "date": "a date such as 2026-03-01",
     "timestamp": "a time with its offset, such as 2026-03-01T06:00:00Z",
+    "json": "any JSON value",
 }
 _BEYOND_MICROSECONDS = r"[.,][0-9]{6}0*[1-9]"
 
@@ -64,6 +65,11 @@ def coerce(kind: ParamType, value: object) -> Any:
         match kind, value:
             case ("string", str()) | ("boolean", bool()):
                 return value
+            case "json", _:
+                for _, wide in find_all(WideNumber, value):
+                    advice = "Round it to 15 digits, or send it as text."
+                    raise LosesDigits(f"{wide.text:.80} would lose digits. {advice}", wide.text)
+                return value
             case "boolean", str(text) if text.lower() in ("true", "false"):
                 return text.lower() == "true"
             case "integer", int() | str() if re.fullmatch(r"-?[0-9]+", str(value)):
@@ -78,11 +84,11 @@ def coerce(kind: ParamType, value: object) -> Any:
                 return _timestamp(text)
     except LosesDigits:
         raise
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, RecursionError):
         pass
     advice = " Put quotes around it." if kind == "string" else ""
     if isinstance(value, dict | list):
-        advice = " A parameter holds one value. Give each its own, at the top level."
+        advice = " A parameter holds one value. Give each its own, or use the type json."
     raise ValueError(f"{value!r:.80} is not {_EXPECTED[kind]}.{advice}")
 
 
@@ -125,12 +131,25 @@ def resolve(declared: Mapping[str, Param], given: Mapping[str, object]) -> dict[
     return values
 
 
+def of_texts(declared: Mapping[str, Param], given: Mapping[str, str]) -> dict[str, object]:
+    """From a command line or a form, where JSON is text as well."""
+    values, decoder = dict[str, object](given), msgspec.json.Decoder(float_hook=json_number)
+    for name in (n for n, param in declared.items() if param.type == "json" and n in given):
+        try:
+            values[name] = decoder.decode(given[name])
+        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            raise UsageError(f"Parameter {name} must be JSON: {error}.") from None
+    return values
+
+
 def of_message(declared: Mapping[str, Param], body: bytes) -> dict[str, Any]:
     decoder = msgspec.json.Decoder(dict[str, Any], float_hook=json_number)
     try:
         given = decoder.decode(body) if body and declared else {}
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise UsageError(f"Its body must be a JSON object of parameters: {error}.") from None
+    if "body" in declared and declared["body"].type == "json" and body:
+        given = {"body": given} | given
     for name, param in declared.items():
         if param.required and given.get(name) is None and (path := _nested(given, name)):
             raise UsageError(

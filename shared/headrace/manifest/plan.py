@@ -12,13 +12,15 @@ from msgspec import Struct, field
 from headrace.core.errors import NotFound
 from headrace.manifest.renames import Renames
 
-type ParamType = Literal["string", "integer", "number", "boolean", "date", "timestamp"]
+type ParamType = Literal["string", "integer", "number", "boolean", "date", "timestamp", "json"]
 # The keys and indexes that lead to a setting.
 type Location = tuple[str | int, ...]
 
 # Past the 31 days for which Pub/Sub can keep an event, so that its run is there to meet it.
 SHORTEST_KEEP = timedelta(days=35)
 DEFAULT_KEEP = timedelta(days=90)
+# The logical bucket in which each pipeline with batched events has a folder.
+EVENTS_BUCKET = "headrace-events"
 
 
 def find_all[T](kind: type[T], value: Any, at: Location = ()) -> Iterator[tuple[Location, T]]:
@@ -143,6 +145,25 @@ class TablesTrigger(Record, frozen=True, kw_only=True):
 
 class MessageTrigger(Record, frozen=True, kw_only=True):
     topic: str
+    batch: Batching | None = None
+
+
+class Signature(Record, frozen=True, kw_only=True):
+    """How a webhook's sender signs its requests."""
+
+    provider: str
+    secrets: tuple[str, ...]
+    header: str
+    algorithm: str = "sha256"
+    encoding: str = "hex"
+    prefix: str = ""
+    id_header: str | None = None
+
+
+class WebhookTrigger(MessageTrigger, frozen=True, kw_only=True):
+    """Its deliveries become messages on a topic of its own."""
+
+    signature: Signature
 
 
 class HttpTrigger(Record, frozen=True, kw_only=True):
@@ -150,12 +171,25 @@ class HttpTrigger(Record, frozen=True, kw_only=True):
 
 
 class Triggers(Record, frozen=True, kw_only=True):
+    # With batched events, it watches the files that their subscription writes.
     upload: UploadTrigger | None = None
     # Five cron fields, in the project's time zone.
     schedule: str | None = None
     message: MessageTrigger | None = None
     http: HttpTrigger | None = None
     tables: TablesTrigger | None = None
+    webhook: WebhookTrigger | None = None
+
+    @property
+    def subscriptions(self) -> dict[str, int | None]:
+        """Each topic that it takes messages from, and their window if they are batched."""
+        triggers = filter(None, (self.message, self.webhook))
+        return {each.topic: each.batch.window if each.batch else None for each in triggers}
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether its files are batches of events."""
+        return any(self.subscriptions.values())
 
 
 class Pipeline(Record, frozen=True, kw_only=True):

@@ -12,9 +12,10 @@ import msgspec
 from headrace.core.logs import masked
 from headrace.manifest.params import coerce
 from headrace.manifest.patterns import compile_pattern
-from headrace.manifest.plan import Param, Pipeline, Plan, Requirements, StepPlan, Triggers, find_all
-from headrace.manifest.renames import STEP_ROWS, Renames, renamed_path
+from headrace.manifest.plan import Param, Pipeline, Plan, Requirements, StepPlan, find_all
+from headrace.manifest.renames import STEP_ROWS, Renames
 from headrace.manifest.templates import MACROS
+from headrace.project.event_checks import check_events
 from headrace.project.ordering import order_steps
 from headrace.project.quotas import check_quotas
 from headrace.project.trigger_checks import airflow_connection, check_triggers
@@ -76,6 +77,7 @@ def compile_pipeline(project: ProjectContext, document: Document) -> Pipeline | 
     kept = _kept_steps(document, sound)
     pipeline = _assemble(project, document, spec, sound, kept)
     check_triggers(document, pipeline)
+    check_events(document, spec, pipeline)
     check_quotas(document, pipeline)
     return None if document.has_errors else pipeline
 
@@ -183,15 +185,6 @@ def _kept_steps(document: Document, steps: dict[str, _Step]) -> set[str]:
     return kept
 
 
-def _triggers(spec: PipelineSpec, renames: Renames) -> Triggers:
-    given = spec.trigger.model_dump(mode="json")
-    for names in (given["tables"] or {}).values():
-        names[:] = dict.fromkeys(
-            renamed_path(name, renames.datasets).replace("`", "") for name in names
-        )
-    return msgspec.convert(given, Triggers)
-
-
 def _assemble(
     project: ProjectContext,
     document: Document,
@@ -209,14 +202,16 @@ def _assemble(
     for connection in connections.values():
         requirements |= connection.requirements() | secrets_in(connection)
     pipeline = Path(document.name).stem
+    triggers = spec.trigger.planned(pipeline, project.renames)
     limits = {f"pipeline/{pipeline}": spec.max_active_runs, "project": project.spec.max_active_runs}
+    plans = (
+        _step_plan(name, step, [step.options, spec.defaults, project.spec.defaults], kept)
+        for name, step in steps.items()
+    )
     plan = Plan(
         pipeline=pipeline,
         timezone=project.spec.timezone,
-        steps=tuple(
-            _step_plan(name, step, [step.options, spec.defaults, project.spec.defaults], kept)
-            for name, step in steps.items()
-        ),
+        steps=tuple(map(_for_events, plans) if triggers.is_batched else plans),
         params={name: _param(param) for name, param in spec.params.items()},
         vars=project.spec.vars | spec.vars,
         airflow_connection=airflow,
@@ -227,11 +222,18 @@ def _assemble(
         name=plan.pipeline,
         path=document.name,
         description=spec.description,
-        triggers=_triggers(spec, project.renames),
+        triggers=triggers,
         orchestrator=spec.orchestrator,
         plan=plan,
         requirements=requirements,
     )
+
+
+def _for_events(step: StepPlan) -> StepPlan:
+    """Unlike a file, a batch is no whole, so by default a bad event holds up no other."""
+    if step.kind != "load" or "from" in step.settings:
+        return step
+    return msgspec.structs.replace(step, settings={"max_rejected": "100%"} | step.settings)
 
 
 def step_requirements(step: StepSettings, files: Mapping[str, str]) -> Requirements:

@@ -1,11 +1,13 @@
 """A project some of whose pipelines have errors, as a laptop runs it."""
 
-import msgspec
+from pathlib import Path
+
 from pydantic import ValidationError
 
 from headrace.core.errors import UsageError
 from headrace.manifest.patterns import compile_pattern, is_scaffolding
 from headrace.manifest.plan import Record, Triggers
+from headrace.manifest.renames import Renames
 from headrace.spec.document import Document
 from headrace.spec.models import PipelineSpec
 from headrace.spec.triggers import TriggerSpec
@@ -29,9 +31,7 @@ class InvalidPipeline(Record, frozen=True, kw_only=True):
         return takes(self.triggers, bucket, name) if self.triggers else not is_scaffolding(name)
 
     def may_listen(self, topic: str) -> bool:
-        if self.triggers is None:
-            return True
-        return self.triggers.message is not None and self.triggers.message.topic == topic
+        return self.triggers is None or topic in self.triggers.subscriptions
 
     def may_wait_for(self, table: str, project: str) -> bool:
         if self.triggers is None:
@@ -57,4 +57,4 @@ def readable_triggers(document: Document) -> Triggers | None:
         spec = TriggerSpec.model_validate(data["trigger"])
     except ValidationError:
         return None
-    return msgspec.convert(spec.model_dump(mode="json"), Triggers)
+    return spec.planned(Path(document.name).stem, Renames())

@@ -158,22 +158,33 @@ class Run(Model):
     """Run this step alone."""
 
 
-class Publish(Model):
-    topic: TopicName
+class _Sent(Model):
     data: Any = {}
     """The body, sent as JSON."""
+    attributes: dict[str, str] = {}
+
+
+class Publish(_Sent):
+    topic: TopicName
+
+
+class Webhook(_Sent):
+    """A delivery that has passed its signature's check."""
+
+    pipeline: str
 
 
 class Event(Model):
     upload: Upload | None = None
     run: Annotated[Run, short_for("pipeline", Run)] | None = None
     publish: Annotated[Publish, short_for("topic", Publish)] | None = None
+    webhook: Annotated[Webhook, short_for("pipeline", Webhook)] | None = None
     wait: Duration | None = None
     """Let this much time pass."""
 
     @model_validator(mode="after")
     def _is_one_event(self) -> Self:
-        _one_of(self, "upload", "run", "publish", "wait")
+        _one_of(self, "upload", "run", "publish", "webhook", "wait")
         return self
 
 

@@ -22,7 +22,7 @@ def check_triggers(document: Document, pipeline: Pipeline) -> None:
         elif param.required and triggers.tables:
             message = "a write to a table has no value for it. Give it a default."
             document.report(("params", name), message)
-        elif param.required and triggers.upload and name not in matched:
+        elif param.required and triggers.upload and not triggers.is_batched and name not in matched:
             message = "an upload has no value for it. Give it a default."
             document.report(("params", name), message, warn=True)
     if triggers.upload and triggers.upload.date is not None:

@@ -64,7 +64,7 @@ class ProjectSpec(Model):
 
 
 class ParamSpec(Model):
-    type: Literal["string", "integer", "number", "boolean", "date", "timestamp"] = "string"
+    type: Literal["string", "integer", "number", "boolean", "date", "timestamp", "json"] = "string"
     default: JsonValue = None
     """Without one, the parameter is required."""
     description: str | None = None

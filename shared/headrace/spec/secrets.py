@@ -14,11 +14,13 @@ from headrace.ports.services import Services
 from headrace.spec.base import Model, named
 from headrace.spec.fields import surroundings
 
+SecretName = Annotated[str, named(r"[A-Za-z0-9_-]{1,255}", "it is no secret's name")]
+
 
 class Secret(Model):
     env: Annotated[str, named(r"[A-Za-z_][A-Za-z0-9_]*", "it is no variable's name")] | None = None
     """An environment variable."""
-    secret: Annotated[str, named(r"[A-Za-z0-9_-]{1,255}", "it is no secret's name")] | None = None
+    secret: SecretName | None = None
     """A secret in Secret Manager."""
 
     @model_validator(mode="before")

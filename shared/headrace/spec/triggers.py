@@ -2,13 +2,17 @@
 
 from typing import Annotated, Self
 
+import msgspec
 from pydantic import AfterValidator, BeforeValidator, PlainSerializer, model_validator
 
 from headrace.manifest import cron
 from headrace.manifest.patterns import compile_pattern
+from headrace.manifest.plan import EVENTS_BUCKET, Triggers
+from headrace.manifest.renames import Renames, renamed_path
 from headrace.manifest.templates import is_template
 from headrace.spec.base import ONE_OR_MORE, BucketName, Duration, Model, TopicName, named
 from headrace.spec.fields import TableName
+from headrace.spec.webhooks import VerifySpec
 
 
 def _pattern(pattern: str) -> str:
@@ -79,8 +83,28 @@ class TablesSpec(Model):
         return self
 
 
+def _event_window(seconds: float) -> int:
+    if seconds % 1 or not 60 <= seconds <= 600:
+        raise ValueError("Pub/Sub allows a window from 1m to 10m, in whole seconds.")
+    return int(seconds)
+
+
+class EventBatchSpec(Model):
+    window: Annotated[Duration, AfterValidator(_event_window), PlainSerializer(int)]
+    """One run for the events of each such stretch of time, from 1m to 10m."""
+
+
+_EventBatch = Annotated[EventBatchSpec | None, BeforeValidator(_present)]
+
+
 class MessageSpec(Model):
     topic: TopicName
+    batch: _EventBatch = None
+
+
+class WebhookSpec(Model):
+    verify: VerifySpec
+    batch: _EventBatch = None
 
 
 class HttpSpec(Model):
@@ -88,7 +112,7 @@ class HttpSpec(Model):
 
 
 class TriggerSpec(Model):
-    """Its fields are those of `plan.Triggers`, to which it is converted by name."""
+    """Its fields are those of `plan.Triggers`, to which `planned` converts it by name."""
 
     upload: Annotated[UploadSpec | None, BeforeValidator(_present)] = None
     schedule: Annotated[str | None, AfterValidator(_cron_line)] = None
@@ -96,3 +120,24 @@ class TriggerSpec(Model):
     message: Annotated[MessageSpec | None, BeforeValidator(_present)] = None
     http: Annotated[HttpSpec | None, BeforeValidator(_present)] = None
     tables: Annotated[TablesSpec | None, BeforeValidator(_present)] = None
+    webhook: Annotated[WebhookSpec | None, BeforeValidator(_present)] = None
+
+    def planned(self, pipeline: str, renames: Renames) -> Triggers:
+        given = self.model_dump(mode="json")
+        for names in (given["tables"] or {}).values():
+            names[:] = dict.fromkeys(
+                renamed_path(name, renames.datasets).replace("`", "") for name in names
+            )
+        if self.webhook:
+            signature = msgspec.to_builtins(self.webhook.verify.signature(renames))
+            given["webhook"] |= {"topic": f"headrace-webhook-{pipeline}", "signature": signature}
+        batches = [each.batch for each in (self.message, self.webhook) if each and each.batch]
+        if batches:
+            # One window can give several files.
+            batch = {"window": min(each.window for each in batches)}
+            given["upload"] = {
+                "bucket": EVENTS_BUCKET,
+                "match": f"{pipeline}/*.avro",
+                "batch": batch,
+            }
+        return msgspec.convert(given, Triggers)

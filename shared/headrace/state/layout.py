@@ -49,6 +49,15 @@ RETENTION_CUTOFF = "horizon"  # a series: before when records may have expired
 ARCHIVED = "archived/"  # BUCKET/NAME/GENERATION.HASH: where a load put an upload. Never expires.
 HELD_EVENTS = "held_events/"  # on a laptop only: those of a pipeline that has errors
 
+# Batched events.
+SEEN_EVENTS = "seen_events/{pipeline}"  # a series: which objects hold the ids of the last days
+EVENT_IDS = "event_ids/{pipeline}/{token}"  # such an object
+EVENT_VERDICTS = "event_files/{pipeline}/{hash}"  # the duplicates in one file. Never expires.
+
+# Transfers. None of them expires.
+TRANSFERRED = "transferred/{route}/"  # the versions of files that need not be looked at again
+TRANSFER_CLAIMS = "transfer_claims/{route}/"  # a series for each: on what terms it is put in place
+
 # Table triggers.
 AWAITED = "awaited/{pipeline}/"  # DATE, a series: the tables that have been written for it
 
@@ -69,4 +78,5 @@ NEWEST_COUNTS = (
     BACKFILLS,
     STOPS,
     AWAITED,
+    SEEN_EVENTS,
 )

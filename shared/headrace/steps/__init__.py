@@ -23,6 +23,7 @@ STEPS = {
     "python": "headrace.steps.python.step:Python",
     "replicate": "headrace.steps.replicate.step:Replicate",
     "sql": "headrace.steps.sql:Sql",
+    "transfer": "headrace.steps.transfer.step:Transfer",
 }
 
 # By the `type` that a connection has in headrace.yaml.
@@ -30,6 +31,8 @@ CONNECTIONS: dict[str, str] = {
     "airflow": "headrace.steps.composer:AirflowConnection",
     "mysql": "headrace.steps.replicate.connections:MySqlConnection",
     "postgres": "headrace.steps.replicate.connections:PostgresConnection",
+    "s3": "headrace.steps.transfer.connections:S3Connection",
+    "sftp": "headrace.steps.transfer.connections:SftpConnection",
     "slack": "headrace.steps.slack:SlackConnection",
     "smtp": "headrace.steps.email.connection:SmtpConnection",
 }

@@ -9,15 +9,13 @@ from pydantic import Field
 from headrace.core.errors import BadInput
 from headrace.engine.step import Done, Outcome, StepContext
 from headrace.manifest.plan import Requirements
-from headrace.ports.publisher import ID_ATTRIBUTE, Publisher
+from headrace.ports.publisher import ID_ATTRIBUTE, MAX_ATTRIBUTE_BYTES, MAX_BYTES, Publisher
 from headrace.spec.base import TopicName, named
 from headrace.spec.fields import Template, TemplatedValue
 from headrace.spec.kinds import Repeat
 from headrace.steps.base import BaseStep
 
 # Pub/Sub takes 10 MB in a request, which over REST holds the data in base 64.
-MAX_DATA_BYTES = 7_000_000
-MAX_ATTRIBUTE_BYTES = 1024
 
 _AttributeName = Annotated[
     str,
@@ -47,9 +45,9 @@ class Publish(BaseStep):
 
     def advance(self, context: StepContext) -> Outcome:
         data = msgspec.json.encode(context.evaluate(self.data))
-        if len(data) > MAX_DATA_BYTES:
+        if len(data) > MAX_BYTES:
             raise BadInput(
-                f"The message is over {MAX_DATA_BYTES:,} bytes. Export the data, and send its name."
+                f"The message is over {MAX_BYTES:,} bytes. Export the data, and send its name."
             )
         attributes = {name: context.render(value) for name, value in self.attributes.items()}
         for name, value in attributes.items():

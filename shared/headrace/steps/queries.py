@@ -34,6 +34,7 @@ _DECLARED_TYPES = {
     "boolean": "BOOL",
     "date": "DATE",
     "timestamp": "TIMESTAMP",
+    "json": "STRING",
 }
 _VALUE_TYPES = {bool: "BOOL", int: "INT64", float: "FLOAT64", str: "STRING", type(None): "STRING"}
 
@@ -142,8 +143,10 @@ class QuerySettings(Model):
         if name in scope.get("match", {}):
             return _typed(scope["match"][name])
         if name in scope["params"] and name in context.plan.params:
-            kind = _DECLARED_TYPES[context.plan.params[name].type]
-            return Parameter(type=kind, value=scope["params"][name])
+            kind, value = context.plan.params[name].type, scope["params"][name]
+            if kind == "json" and value is not None:
+                value = json.dumps(value, ensure_ascii=False)
+            return Parameter(type=_DECLARED_TYPES[kind], value=value)
         if name in ("ds", "ts"):
             return Parameter(type="DATE" if name == "ds" else "TIMESTAMP", value=scope[name])
         if name in ("item", "run_id") and name in scope:

@@ -147,6 +147,10 @@ def _unknown_names(manifest: Manifest, spec: PipelineTest) -> _Mistakes:
         if event.publish and (topic := event.publish.topic) not in topics(manifest):
             message = f'no pipeline listens to "{topic}". {suggest(topic, topics(manifest))}'
             yield ("when", number, "publish", "topic"), message
+        hooked = [name for name, each in manifest.pipelines.items() if each.triggers.webhook]
+        if event.webhook and (name := event.webhook.pipeline) not in hooked:
+            message = f'no pipeline "{name}" has a webhook. {suggest(name, hooked)}'
+            yield ("when", number, "webhook", "pipeline"), message
     for number, expected in enumerate(spec.then.runs or ()):
         for location, message in _unfit_expectation(manifest, expected):
             yield ("then", "runs", number, *location), message

@@ -9,9 +9,11 @@ from datetime import datetime
 from flask import Request
 
 from headrace.core.errors import TransientError
+from headrace.files.events import Event
 from headrace.handlers import on_message, on_upload, worker
 from headrace.handlers.app import App
 from headrace.local.outbox import push_body, storage_notification
+from headrace.local.subscriptions import write_events
 from headrace.ports.objects import ObjectInfo
 from headrace.testing.world import Death, World
 
@@ -20,7 +22,7 @@ _HANDLERS = {
     "on_message": on_message.handle,
     "worker": worker.handle,
 }
-_DEADLINES = {"on_upload": 600, "on_message": 600, "worker": 1800}
+_DEADLINES = {"on_upload": 600, "on_message": 600, "subscription": 600, "worker": 1800}
 
 
 class Deliveries:
@@ -31,6 +33,7 @@ class Deliveries:
         self.world = world
         self.unacknowledged: set[Delivery] = set()
         self._names: set[str] = set()
+        self._gathered: dict[tuple[str, float], list[Event]] = {}
 
     def enqueue(self, name: str, body: Mapping[str, object], at: datetime | None = None) -> bool:
         world = self.world
@@ -50,9 +53,35 @@ class Deliveries:
             self.send("on_upload", storage_notification(version))
 
     def publish(self, topic: str, data: bytes, attributes: Mapping[str, str]) -> str:
-        message_id = self.world.token()
-        self.send("on_message", push_body(message_id, data, attributes, topic, self.world.now()))
+        world, message_id = self.world, self.world.token()
+        windows = {
+            name: pipeline.triggers.subscriptions[topic]
+            for name, pipeline in self.app.manifest().pipelines.items()
+            if topic in pipeline.triggers.subscriptions
+        }
+        for name, window in windows.items():
+            if window:
+                event = Event(message_id, world.now(), dict(attributes), data)
+                # A duplicate is in the next window's file.
+                for later in range(1 + world.happens("duplicate delivery")):
+                    self._gather(name, event, (world.seconds // window + 1 + later) * window)
+        if not windows or None in windows.values():
+            self.send("on_message", push_body(message_id, data, attributes, topic, world.now()))
         return message_id
+
+    def _gather(self, pipeline: str, event: Event, until: float) -> None:
+        """As a subscription that writes files."""
+        if (pipeline, until) not in self._gathered:
+            self.send(
+                "subscription", {"pipeline": pipeline, "window": until}, until - self.world.seconds
+            )
+        self._gathered.setdefault((pipeline, until), []).append(event)
+
+    def close_window(self, pipeline: str, window: float) -> bool:
+        if events := self._gathered.get((pipeline, window)):
+            write_events(self.app.services, pipeline, events)
+            self._gathered.pop((pipeline, window), None)
+        return True
 
     def send(self, function: str, body: Mapping[str, object], delay: float = 0) -> None:
         world = self.world
@@ -92,6 +121,8 @@ class Delivery:
         world.note(f"{self._function} gets {body[:70]!r}")
         environ = {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
         try:
+            if self._function == "subscription":
+                return self._owner.close_window(**json.loads(body))
             return _HANDLERS[self._function](self._owner.app, Request(environ)).status_code == 200
         except (Death, TransientError):
             return False

@@ -134,7 +134,12 @@ class Sandbox:
         elif event.run:
             self._start(event.run)
         elif event.publish:
-            self._deliveries.publish(event.publish.topic, JSON.encode(event.publish.data), {})
+            sent = event.publish
+            self._deliveries.publish(sent.topic, JSON.encode(sent.data), sent.attributes)
+        elif (delivery := event.webhook) and (
+            hook := self.manifest.pipeline(delivery.pipeline).triggers.webhook
+        ):
+            self._deliveries.publish(hook.topic, JSON.encode(delivery.data), delivery.attributes)
         else:
             self.world.run_for(event.wait or 0)
 

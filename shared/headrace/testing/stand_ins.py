@@ -21,6 +21,7 @@ _PROGRAM = "{run: true} to run its program on this machine, or {output: ..., fil
 OUTSIDE = {
     "fetch": "{records: [...]}, or {responses: [FILE, ...]}",
     "replicate": "{}, and put the copies under given.tables",
+    "transfer": "{}, and upload its files under `when`",
     "command": _PROGRAM,
     "dataproc": _PROGRAM,
 }

@@ -118,4 +118,5 @@ class BatchSeries:
             begin(self._services, run, f"a batch of {len(batch.files):,}")
 
     def _run(self, number: int, files: Sequence[SourceFile]) -> Run:
-        return files_run(self._services, self._pipeline, "upload", f"{self._name}/{number}", files)
+        trigger = "events" if self._pipeline.triggers.is_batched else "upload"
+        return files_run(self._services, self._pipeline, trigger, f"{self._name}/{number}", files)

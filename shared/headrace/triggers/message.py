@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from headrace.core.errors import UsageError
 from headrace.core.logs import log
 from headrace.manifest import params
-from headrace.manifest.plan import Manifest
+from headrace.manifest.plan import Manifest, Pipeline
 from headrace.ports.services import Services
 from headrace.triggers.runs import begin, new_run
 
@@ -17,15 +17,31 @@ def topics(manifest: Manifest) -> set[str]:
     return {trigger.topic for trigger in triggers if trigger}
 
 
+def pushed_topics(manifest: Manifest) -> set[str]:
+    """Those of which each message is a run, the webhooks' among them."""
+    return {
+        topic
+        for pipeline in manifest.pipelines.values()
+        for topic, window in pipeline.triggers.subscriptions.items()
+        if not window
+    }
+
+
+def kind_of(pipeline: Pipeline, topic: str) -> str:
+    webhook = pipeline.triggers.webhook
+    return "webhook" if webhook and webhook.topic == topic else "message"
+
+
 def accept(
     services: Services, manifest: Manifest, topic: str, key: str, body: bytes, published: datetime
 ) -> list[str]:
     """Start the runs of the message with this id, unless they exist, and return their ids."""
     ids = []
     for pipeline in manifest.pipelines.values():
-        if not pipeline.triggers.message or pipeline.triggers.message.topic != topic:
+        if topic not in pipeline.triggers.subscriptions or pipeline.triggers.is_batched:
             continue
-        run = new_run(services, pipeline.plan, "message", f"{topic}/{key}", logical_time=published)
+        kind = kind_of(pipeline, topic)
+        run = new_run(services, pipeline.plan, kind, f"{topic}/{key}", logical_time=published)
         try:
             run = replace(run, params=params.of_message(pipeline.plan.params, body))
         except UsageError as error:

@@ -79,3 +79,9 @@ def flush(services: Services, manifest: Manifest, accepted: Sequence[ObjectInfo]
         if batch.sealed >= accepted[0].created
         or any(identity(file.version) in ours for file in batch.files)
     ]
+
+
+def accept_now(services: Services, manifest: Manifest, versions: Sequence[ObjectInfo]) -> list[str]:
+    """The runs of these objects, the oldest first, without waiting for their events or windows."""
+    ids = [run_id for version in versions for run_id in accept(services, manifest, version)]
+    return ids + flush(services, manifest, versions)

@@ -9,7 +9,7 @@ from headrace.deploy.imports import module_of
 from tests.deploy.iam.apis import BY_CALL
 
 # These call no Google API, or serve the others, or are for `doctor`, which runs as its user.
-_OTHER_MODULES = {"databases", "slack", "smtp", "web", "access", "inspection"}
+_OTHER_MODULES = {"databases", "s3", "sftp", "slack", "smtp", "web", "access", "inspection"}
 _CLIENTS = {"_client", "_jobs", "_executions", "_api"}
 # Methods of the clients that only put a name together.
 _NO_REQUEST = {"bucket", "job_path", "secret_version_path"}

@@ -15,6 +15,8 @@ class Audit:
         self._holders = {email: name for name, email in self.accounts.items()} | dict(people)
         traffic, own = Traffic(manifest, settings), f"projects/{settings.project}/"
         self.needs = {self.entry: traffic.entry(), self.worker: traffic.worker()}
+        if "webhook" in self.accounts:
+            self.needs[self.accounts["webhook"]] = traffic.webhook()
         # Anyone may read a public dataset, and those of other projects are their owners' to open.
         left = [grant["resource"] for grant in plan.outputs["manual_setup"]["grants"]]
         elsewhere = ["projects/{}/datasets/{}/".format(*name.split(".")) for name in left]
@@ -35,8 +37,8 @@ class Audit:
         return refused | (self._declared - policy.grants)
 
     def spare(self, policy):
-        """The grants of the entry and the worker account that can go without a fault."""
-        held = policy.held_by(self.entry) | policy.held_by(self.worker)
+        """The grants of the functions' accounts that can go without a fault."""
+        held = set().union(*map(policy.held_by, self.needs))
         return {grant for grant in held if not self.lacking(policy.without(grant))}
 
     def unexplained(self, policy):
@@ -53,4 +55,4 @@ class Audit:
         return {Need(name, bucket) for name in permissions if name.startswith("storage.")}
 
     def _holder(self, member):
-        return self._holders.get(member) or member.partition("@")[2].partition(".")[0]
+        return self._holders.get(member) or member.rpartition("@")[2].partition(".")[0]

@@ -22,6 +22,11 @@ REASONS = {
         ("pubsub.publisher", ".+/topics/.+-dead-letters", "It forwards what was not delivered."),
         ("pubsub.subscriber", ".+/subscriptions/.+", "It acknowledges what it has forwarded."),
         ("iam.serviceAccountTokenCreator", _INVOKER, "It signs each push as the invoker."),
+        (
+            "storage.(objectCreator|legacyBucketReader)",
+            "projects/_/buckets/.+events.*",
+            "It writes the files of batched messages.",
+        ),
         (*_KEY, "It encrypts messages."),
     ],
     "gs-project-accounts": [
@@ -97,6 +102,7 @@ REASONS = {
         ("bigquery.dataViewer", _DATASET, "`query` reads what the steps wrote."),
         ("pubsub.publisher", ".+/topics/.+", "`publish` sends a message."),
     ],
+    "allUsers": [("run.invoker", ".+/services/.+-on-webhook", "It verifies each request itself.")],
     "caller": [("run.invoker", ".+/services/.+-on-request", "They call the HTTP API.")],
 }
 

@@ -29,7 +29,7 @@ def test_every_request_of_the_functions_is_allowed(audit, policy):
     assert audit.lacking(policy) == set()
 
 
-def test_taking_away_any_grant_of_the_entry_or_the_worker_account_is_noticed(audit, policy):
+def test_taking_away_any_grant_of_a_function_s_account_is_noticed(audit, policy):
     assert audit.lacking(policy) == set()
     assert audit.spare(policy) == set()
 
@@ -41,7 +41,10 @@ def test_every_other_grant_has_a_reason(audit, policy):
 def test_only_the_functions_can_touch_state(audit, policy):
     members = {grant.member for grant in policy.grants}
     on_state = audit.on_state(policy)
-    assert {each for each in members if policy.allowed(each, on_state)} == set(audit.needs)
+    assert {each for each in members if policy.allowed(each, on_state)} == {
+        audit.entry,
+        audit.worker,
+    }
 
 
 def test_an_entry_function_cannot_run_a_query_or_use_anything_of_the_steps(audit, policy):
@@ -93,3 +96,9 @@ def test_a_python_function_runs_as_the_job_account_and_gets_only_the_steps_secre
     assert policy.allowed(job, audit.on_state(policy)) == set()
     secrets = {each["secret"] for each in function["secret_environment_variables"]}
     assert secrets == {"api-token", "DB_PASSWORD"}
+
+
+def test_only_a_project_with_a_webhook_has_a_public_function(project, policy):
+    public = {grant.resource for grant in policy.grants if grant.member == "allUsers"}
+    hooked = [name for name, each in project.manifest.pipelines.items() if each.triggers.webhook]
+    assert [name.endswith("-on-webhook") for name in public] == [True] * bool(hooked)

@@ -18,7 +18,7 @@ QUERY = "Warehouse describe rows start_query result fence job cancel"
 FIND_DATASET = "Warehouse ensure_dataset"
 WRITE_TABLES = "Warehouse table create_table add_fields drop_table"
 LOAD = "Warehouse start_load start_file_load"
-PUBLISH = "Publisher publish"
+PUBLISH = "Publisher publish publish_all"
 READ_SECRET = "SecretStore latest"
 RUN_BATCHES = "Batches create get cancel delete page_url log_url"
 RUN_PROGRAMS = "Programs run cancel log"
@@ -28,7 +28,7 @@ GROUPS = [
     *(PUBLISH, READ_SECRET, RUN_BATCHES, RUN_PROGRAMS, CALL_AIRFLOW),
 ]
 # Functions sends nothing itself: it uses the job bucket, and enqueues.
-OTHER_PORTS = {"Chat", "Databases", "Federation", "Functions", "Mailer", "WebClient"}
+OTHER_PORTS = {"Chat", "Databases", "Federation", "Functions", "Mailer", "S3", "Sftp", "WebClient"}
 
 # What each kind of step does besides using the objects, topics and secrets that it declares.
 STEP_KINDS = {
@@ -46,6 +46,7 @@ STEP_KINDS = {
     "replicate": {QUERY, LOAD, WRITE_TABLES},
     "slack": set(),
     "sql": {QUERY, WRITE_TABLES},
+    "transfer": set(),
     "wait": set(),
 }
 
@@ -60,6 +61,13 @@ class Traffic:
 
     def python_function(self):
         return self._objects(self._settings.job_bucket, writes=True)
+
+    def webhook(self):
+        needs = set()
+        for hook in filter(None, (p.triggers.webhook for p in self._manifest.pipelines.values())):
+            needs |= self._publish(hook.topic)
+            needs.update(*(self._calls(READ_SECRET, secret=s) for s in hook.signature.secrets))
+        return needs
 
     def worker(self):
         manifest, required = self._manifest, requirements_of(self._manifest)
@@ -80,8 +88,7 @@ class Traffic:
         for secret in required.secrets | required.environment:
             needs |= self._calls(READ_SECRET, secret=secret)
         for topic in required.topics:
-            _, project, _, name = self._settings.topic(topic).split("/")
-            needs |= self._calls(PUBLISH, project=project, topic=name)
+            needs |= self._publish(topic)
         return needs | {
             table_need("getData", name, self._settings.project) for name in tables_read(manifest)
         }
@@ -110,6 +117,10 @@ class Traffic:
             needs |= self._calls(RUN_PROGRAMS, region=settings.region, job=settings.jobs[image])
             needs |= self._objects(settings.job_bucket, writes=True)
         return needs
+
+    def _publish(self, topic):
+        _, project, _, name = self._settings.topic(topic).split("/")
+        return self._calls(PUBLISH, project=project, topic=name)
 
     def _enqueue(self, queue):
         settings = self._settings

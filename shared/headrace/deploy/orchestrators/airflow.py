@@ -87,7 +87,8 @@ def _param(param: Param) -> str:
     kind = _literal("string" if param.type in _FORMATS else param.type)
     arguments = [] if param.required else [_literal(param.default)]
     is_nullable = not param.required and param.default is None
-    arguments.append(f'type=[{kind}, "null"]' if is_nullable else f"type={kind}")
+    if param.type != "json":
+        arguments.append(f'type=[{kind}, "null"]' if is_nullable else f"type={kind}")
     if param.type in _FORMATS:
         arguments.append(f"format={_literal(_FORMATS[param.type])}")
     if param.description:

@@ -42,6 +42,11 @@ _OTHER_FORMAT = re.compile(b"|".join(_OTHER_FORMATS))
 def open_sheet(source: InputFile, request: Request) -> Iterator[Sheet]:
     """For an archive, give it each of `files_in`."""
     with source.open() as stream:
+        if source.duplicates and start_of(stream).startswith(b"Obj\x01"):
+            from headrace.files.readers.events import read_events
+
+            yield read_events(stream, request, source.duplicates())
+            return
         kind = compression_of(start_of(stream))
         packing = "zip" if source.member is not None else kind
         if kind and source.member is not None:

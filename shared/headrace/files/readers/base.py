@@ -64,6 +64,8 @@ class Block:
     texts: Callable[[str, pl.Series | None], pl.Series] | None = None
     # As `original`, where many lines take no longer than one.
     originals: Callable[[Sequence[int]], Sequence[str]] | None = None
+    # If the rows are events: their EVENT_FIELDS, by SOURCE_LINE.
+    events: pl.DataFrame | None = None
 
 
 @dataclass(frozen=True)

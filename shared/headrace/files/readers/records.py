@@ -62,8 +62,13 @@ def read_json(text: Text, request: Request) -> Sheet:
 
 
 def blocks_of_lines(lines: Iterable[str], name: str) -> Iterator[Block]:
-    records = ((line, raw, _decoded(raw)) for line, raw in enumerate(map(str.strip, lines), 1))
+    records = ((line, raw, decoded(raw)) for line, raw in enumerate(map(str.strip, lines), 1))
     return _blocks(records, _Keys(name))
+
+
+def blocks_of_records(records: Iterator[JsonRecord], name: str) -> Iterator[Block]:
+    """Even an empty object is a row."""
+    return _blocks(records, _Keys(name), keeps_empty=True)
 
 
 def _of_lines(text: Text, keys: "_Keys") -> Iterator[Block]:
@@ -125,14 +130,14 @@ def _in_bulk(
 
 
 def _records(lines: Iterable[tuple[int, bytes]]) -> Iterator[JsonRecord]:
-    return ((line, raw, _decoded(raw)) for line, data in lines if (raw := _stripped(data)))
+    return ((line, raw, decoded(raw)) for line, data in lines if (raw := _stripped(data)))
 
 
 def _stripped(line: bytes) -> str:
     return line.decode().removeprefix("\ufeff").strip()
 
 
-def _decoded(raw: str) -> Any:
+def decoded(raw: str) -> Any:
     try:
         return DECODER.decode(raw)
     except json.JSONDecodeError as error:
@@ -150,13 +155,15 @@ def _at_path(text: Text, request: Request, path: str) -> Iterator[JsonRecord]:
         raise missing_path(head, request)
 
 
-def _blocks(records: Iterator[JsonRecord], keys: "_Keys") -> Iterator[Block]:
-    batch = _Batch(keys)
+def _blocks(
+    records: Iterator[JsonRecord], keys: "_Keys", *, keeps_empty: bool = False
+) -> Iterator[Block]:
+    batch = _Batch(keys, keeps_empty=keeps_empty)
     for record in records:
         batch.add(*record)
         if batch.size > BLOCK_BYTES or len(batch.originals) * len(batch.headers) > BLOCK_CELLS:
             yield batch.block()
-            batch = _Batch(keys)
+            batch = _Batch(keys, keeps_empty=keeps_empty)
     if batch.originals:
         yield batch.block()
 
@@ -173,8 +180,8 @@ class _Keys:
 
 
 class _Batch:
-    def __init__(self, keys: _Keys) -> None:
-        self._keys = keys
+    def __init__(self, keys: _Keys, *, keeps_empty: bool = False) -> None:
+        self._keys, self._keeps_empty = keys, keeps_empty
         self.headers: list[str] = []
         self.originals: dict[int, str] = {}
         self.size = 0
@@ -189,7 +196,7 @@ class _Batch:
         self.size += len(raw) + 50
         try:
             _check(value, raw)
-            if value:
+            if value or self._keeps_empty:
                 self._rows.append((self._positions_of(tuple(value)), tuple(value.values())))
                 self._lines.append(line)
         except Unfit as unfit:

@@ -111,7 +111,11 @@ def _object(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
 
 def _param(param: Param) -> dict[str, Any]:
     schema = {
-        "type": "string" if param.type in _FORMATS else param.type,
+        "type": "string"
+        if param.type in _FORMATS
+        else None
+        if param.type == "json"
+        else param.type,
         "format": _FORMATS.get(param.type),
         "default": param.default,
         "description": param.description,

@@ -13,6 +13,7 @@ from headrace.ports.warehouse import Table, TableRef
 from headrace.state.uploads import Upload
 from headrace.steps.load.checkpoint import Direct, LoadCheckpoint, Reading, Staged, Watch
 from headrace.steps.load.duplicates import Content, Duplicates
+from headrace.steps.load.events import holds_events, verdicts_of
 from headrace.steps.load.history import history_of
 from headrace.steps.load.settings import LoadSettings
 from headrace.steps.load.staging import gaps_of, note_skipped, read_uploads, some, source_of
@@ -52,6 +53,7 @@ class _Preparation:
     def stage(self) -> Staged | Direct | Reading | None:
         context, settings = self._context, self._settings
         uploads = self._new() if settings.mode == "append" else self._uploads
+        uploads = self._with_new_events(uploads)
         # A first attempt is spared the call, and looks under the table's lock if there is a cause.
         if uploads and (context.run.is_replay or context.attempt > 1 or settings.source):
             uploads = with_corrections(context, self._table, uploads)
@@ -122,6 +124,16 @@ class _Preparation:
             for upload in self._uploads
             if upload.file.uri not in loaded
         ]
+
+    def _with_new_events(self, uploads: list[Upload]) -> list[Upload]:
+        """Without the files of events that have all come before."""
+        services = self._context.services
+        files = [each.file for each in uploads if holds_events(services, each.file)]
+        verdicts = verdicts_of(services, files)
+        if count := sum(len(verdict.duplicates) for verdict in verdicts.values()):
+            self._context.note(f"Dropped {count:,} duplicate event{'s' * (count != 1)}.")
+        stale = {file for file, each in verdicts.items() if len(each.duplicates) == each.events}
+        return [upload for upload in uploads if upload.file not in stale]
 
     def _other_versions(self, uploads: Sequence[Upload]) -> tuple[Watch | None, bool]:
         """Whether a merge has loaded other uploads under these names, whose keys may have to go."""

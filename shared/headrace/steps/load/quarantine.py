@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 import msgspec
 
 from headrace.core.ids import digest
 from headrace.engine.step import StepContext
-from headrace.files.input_file import InputFile
 from headrace.files.rejects import (
     Fault,
     Form,
@@ -22,10 +20,10 @@ from headrace.files.rejects import (
 from headrace.files.settings import FileSettings
 from headrace.ports.objects import ObjectInfo
 from headrace.state import layout
-from headrace.state.archive import open_upload
 from headrace.state.records import Report
 from headrace.state.runs import Journal
 from headrace.state.store import StateStore, Versioned
+from headrace.steps.load.events import input_file
 
 
 class _Stored(Versioned, frozen=True, kw_only=True):
@@ -77,7 +75,7 @@ class RejectedFile:
 
         [step] = (step for step in journal.plan.steps if step.name == self.step)
         written = {k: v for k, v in step.settings.items() if k in FileSettings.model_fields}
-        source = InputFile(self.file, partial(open_upload, journal.services, self.file))
+        source = input_file(journal.services, self.file)
         for form, found in originals(source, FileSettings.model_validate(written), rows):
             yield form, dict(sorted(found.items()))
 

@@ -1,5 +1,6 @@
 """Turning a load's files into Parquet in the state bucket."""
 
+import dataclasses
 import io
 import itertools
 from collections import defaultdict
@@ -16,10 +17,10 @@ from headrace.manifest.templates import render
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field, TableRef
 from headrace.spec.secrets import Secret
-from headrace.state.archive import open_upload
 from headrace.state.records import SourceFile
 from headrace.state.uploads import Upload
 from headrace.steps.load import quarantine
+from headrace.steps.load.events import input_file
 from headrace.steps.load.extents import Extents
 from headrace.steps.load.settings import LoadSettings
 from headrace.steps.load.uploads import files_stand_alone, scope_of_file
@@ -209,7 +210,7 @@ def source_of(context: StepContext, settings: LoadSettings, file: SourceFile) ->
         for name, column in settings.columns.items()
         if column.value is not None
     }
-    return InputFile(file.version, partial(open_upload, context.services, file.version), values)
+    return dataclasses.replace(input_file(context.services, file.version), values=values)
 
 
 def note_skipped(context: StepContext, table: TableRef, uris: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from headrace.core.errors import BadInput
 from headrace.engine.step import StepContext, file_names
-from headrace.files.names import FIX_LINEAGE, PROVENANCE, SOURCE_MEMBER, SOURCE_SHEET
+from headrace.files.names import EVENT_FIELDS, FIX_LINEAGE, PROVENANCE, SOURCE_MEMBER, SOURCE_SHEET
 from headrace.ports.programs import exchange_prefix
 from headrace.ports.warehouse import Field, Query
 from headrace.runner.folder import ORDER
@@ -24,7 +24,8 @@ from headrace.tables.statements import filtered, quoted
 
 # They say how an input's row reached its own table, which is not true of the result's.
 _LEFT_OUT = [
-    f.name for f in (*PROVENANCE, *FIX_LINEAGE, SOURCE_MEMBER, SOURCE_SHEET, COLUMN_SOURCES)
+    f.name
+    for f in (*PROVENANCE, *EVENT_FIELDS, *FIX_LINEAGE, SOURCE_MEMBER, SOURCE_SHEET, COLUMN_SOURCES)
 ]
 # BigQuery writes none of these to Parquet as text, and some not at all.
 _AS_TEXT = {

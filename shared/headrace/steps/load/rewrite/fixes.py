@@ -8,8 +8,10 @@ import polars as pl
 from msgspec.structs import replace
 
 from headrace.core.errors import BadInput
+from headrace.files.events import events_in
 from headrace.files.input_file import Choices
 from headrace.files.names import (
+    EVENT_FIELDS,
     FIX_LINE,
     FIX_LINEAGE,
     FIX_URI,
@@ -18,11 +20,14 @@ from headrace.files.names import (
     SOURCE_URI,
     UPLOADED_AT,
 )
+from headrace.files.readers.events import event_columns
 from headrace.files.rejects import FOOTER, Fault, RejectedRow, Rejects
 from headrace.files.staging import too_many
 from headrace.files.values.bulk import DTYPES
 from headrace.ports.objects import ObjectInfo
+from headrace.state.archive import open_upload
 from headrace.state.uploads import Fix, Line, Upload
+from headrace.steps.load.events import holds_events
 from headrace.steps.load.rewrite.matching import match
 from headrace.steps.load.rewrite.readings import Converted, Converter, Reading
 from headrace.steps.load.settings import LoadSettings
@@ -94,7 +99,8 @@ class FixedUpload:
             replace(file, name=file.name + each.name.removeprefix(base.file.name)): columns
             for each, columns in base.converted.staging.filled.items()
         } or {file: set[str]().union(*(layer.columns for layer in self.layers))}
-        lineage = FIX_LINEAGE if self.upload.fixes else ()
+        lineage = (*(FIX_LINEAGE if self.upload.fixes else ()), *(EVENT_FIELDS * self._has_events))
+        fields = {name: each for name, each in fields.items() if each not in EVENT_FIELDS}
         return Reading([self.upload], [*fields.values(), *lineage], filled, self._frames)
 
     def _add(self, fix: Fix) -> Fix:
@@ -191,7 +197,21 @@ class FixedUpload:
                         pl.lit(upload.uri).alias(SOURCE_URI),
                         pl.lit(upload.created, DTYPES["TIMESTAMP"]).alias(UPLOADED_AT),
                     )
-                yield (_moved(rows, layer.places) if layer.places else rows).drop(*_LINE_SCHEMA)
+                rows = (_moved(rows, layer.places) if layer.places else rows).drop(*_LINE_SCHEMA)
+                yield self._as_events(rows) if layer.places and self._has_events else rows
+
+    @property
+    def _has_events(self) -> bool:
+        return self.layers[0].file == self.upload.file and holds_events(
+            self._converter.context.services, self.upload.file
+        )
+
+    def _as_events(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A corrected body keeps its event's id, time and attributes."""
+        file, lines = self.layers[0].file, set(rows[SOURCE_LINE])
+        with open_upload(self._converter.context.services, file) as stream:
+            events = [each for each in events_in(stream, file.name) if each[0] in lines]
+        return rows.join(event_columns(events), on=SOURCE_LINE, how="left")
 
 
 def refused_rejects(error: FixRefused) -> list[Rejects]:

@@ -1,7 +1,7 @@
 """Staged rows of some uploads, before they are brought to the columns that all share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import polars as pl
@@ -15,8 +15,8 @@ from headrace.files.rejects import Rejects
 from headrace.files.staging import Refused
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Field
-from headrace.state.archive import open_upload
 from headrace.state.uploads import Upload
+from headrace.steps.load.events import input_file
 from headrace.steps.load.settings import LoadSettings
 from headrace.steps.load.staging import convert
 
@@ -59,8 +59,9 @@ class Converter:
             is not None
             and column.value is not None
         }
-        opening = partial(open_upload, self.context.services, file)
-        return InputFile(file, opening, values, choices=choices or {})
+        return replace(
+            input_file(self.context.services, file), values=values, choices=choices or {}
+        )
 
     def convert(self, settings: LoadSettings, sources: Sequence[InputFile]) -> Converted:
         kept: list[list[Rejects]] = []
