@@ -1,17 +1,21 @@
 """How much slower each page of the console is among 10,000 runs than among 100.
 
 Two local projects are filled with the records of finished runs and with their files. Their pages
-are asked for in turn, in this process, and the median processor time of each is taken.
+are asked for in turn, in this process, and the median time of each is taken. A tenth of the runs
+have failed. Then a backfill of a year is stopped under `headrace dev`, and timed from the request
+until its page says so.
 
     python -m benchmarks.console [--runs 10000] [--rounds 15]
 """
 
 import argparse
+import re
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
+import requests
 from werkzeug.test import Client
 
 from headrace.local.web import local_console
@@ -19,8 +23,14 @@ from headrace.local.workspace import Workspace
 from headrace.project.folder import Project
 from tests.harness import history, offline
 from tests.harness.files import write_files
+from tests.harness.terminal import Terminal, eventually
 
 FEW = 100
+FILTERS = {
+    "failed runs": "/runs?state=failed",
+    "succeeded since": "/runs?state=succeeded&from=2020-01-01",
+    "a search": "/runs?q=00042",
+}
 
 
 def console_with(folder, runs):
@@ -28,13 +38,30 @@ def console_with(folder, runs):
     workspace = Workspace(Project(folder))
     app = workspace.app()
     run_id = history.add_runs(app.services, app.manifest(), range(runs))
-    return Client(local_console(workspace, app)), history.pages(run_id)
+    return Client(local_console(workspace, app)), history.pages(run_id) | FILTERS
 
 
 def milliseconds(client, path):
-    began = time.process_time()
-    assert "succeeded" in client.get(path).text
-    return 1000 * (time.process_time() - began)
+    began = time.perf_counter()
+    assert 'class="state ' in client.get(path).text
+    return 1000 * (time.perf_counter() - began)
+
+
+def stop_a_backfill(folder):
+    headrace = Terminal(folder)
+    pipeline = "steps: {work: {command: {run: [sleep, '600']}}}"
+    headrace.write({"headrace.yaml": "name: shop", "pipelines/slow.yaml": pipeline})
+    with headrace.dev() as dev:
+        url = f"{dev.urls['console'].rstrip('/')}/pipelines/slow"
+        form = {"token": re.search('name="token" value="(.*?)"', requests.get(url).text)[1]}
+        page = requests.post(f"{url}/backfill", form | {"from": "2025-01-01", "to": "2025-12-31"})
+        eventually(lambda: sum(bool(run["started"]) for run in headrace.runs()) == 4)
+        began = time.perf_counter()
+        assert ">stopped<" in requests.post(f"{page.url}/stop", form).text
+        seconds = time.perf_counter() - began
+        eventually(lambda: {run["state"] for run in headrace.runs()} == {"cancelled"})
+        later = sum(bool(run["started"]) for run in headrace.runs()) - 4
+    print(f"Stopping 365 dates takes {seconds:.2f} s, and {later} further dates begin.")
 
 
 def main():
@@ -53,6 +80,7 @@ def main():
             ]
             few, many = map(statistics.median, zip(*rounds, strict=True))
             print(f"{title:<20}{few:>12.1f} ms{many:>12.1f} ms{many / few:>8.1f}x")
+        stop_a_backfill(Path(folder, "backfill"))
 
 
 if __name__ == "__main__":

@@ -106,8 +106,8 @@ def test_a_sample_becomes_a_pipeline_whose_bad_row_is_found_fixed_and_loaded(pag
     sample = csv("Orders 2026-03.csv", "Id,Amount\n1,10.50\n")
     page.get_by_label("Drop a sample file here").set_input_files(sample)
     expect(page.get_by_label("Type of amount").locator(":checked")).to_have_text("NUMERIC")
-    page.get_by_label("Mode").select_option("merge")
-    expect(page.locator("#verdict")).to_contain_text("needs `keys`")
+    page.get_by_role("radio", name="Merge").check()
+    expect(page.locator("#verdict")).to_contain_text("needs “Keys”")
     page.get_by_role("checkbox", name="id").check()
     page.get_by_label("Bad rows to tolerate").fill("1")
     expect(page.locator("#yaml")).to_contain_text(re.compile(r"keys: \[id]\s+max_rejected: 1"))
@@ -131,7 +131,8 @@ def test_a_sample_becomes_a_pipeline_whose_bad_row_is_found_fixed_and_loaded(pag
         follow(page, "Download these rows")
     fixed = download.value.path().read_text().replace("<b>ten</b>", "20")
     page.get_by_label("Fixed file").set_input_files(csv("april (1).csv", fixed))
-    press(page, "Fix")
+    press(page, "Try this file")
+    press(page, "Confirm the fix")
     expect_states(page, "succeeded", load="succeeded")
     expect(page.locator("#step-load")).to_contain_text(re.compile(r"Loaded\s*1\s*Rejected\s*0"))
     rows = project.query("SELECT id, CAST(amount AS INT64) AS amount FROM raw.orders ORDER BY id")
@@ -142,7 +143,7 @@ def test_a_half_typed_setting_undoes_no_choice(page):
     page.goto("/build")
     drop(page.get_by_text("Drop a sample file here"), "zips.csv", "zip\n120\n")
     page.get_by_label("Type of zip").select_option("STRING")
-    page.get_by_label("Mode").select_option("merge")
+    page.get_by_role("radio", name="Merge").check()
     page.get_by_role("checkbox", name="zip").check()
     page.get_by_text("Read it differently").click()
     page.get_by_label("Encoding").fill("cp1")
@@ -206,3 +207,57 @@ def test_a_query_is_built_by_keyboard_and_enter_in_a_field_does_not_save_it(page
     assert not (project.root / "pipelines/today.yaml").exists()
     enter(page, page.get_by_role("button", name="Save the pipeline"))
     expect(page.get_by_text("Saved as pipelines/today.yaml")).to_be_visible()
+
+
+def test_typed_work_survives_a_reload_back_and_a_restart(browser, headrace):
+    headrace.write({"headrace.yaml": "name: test"})
+    with browser.new_context() as context:
+        page = context.new_page()
+        with headrace.dev() as dev:
+            page.goto(f"{dev.urls['console'].rstrip('/')}/build/query")
+            page.get_by_label("Query", exact=True).fill("SELECT 7 AS n")
+            page.reload()
+            follow(page, "Runs")
+            page.go_back()
+            expect(page.get_by_label("Query", exact=True)).to_have_value("SELECT 7 AS n")
+        page.get_by_label("Name", exact=True).fill("seven")
+        expect(page.locator("#offline")).to_be_visible()
+        with headrace.dev():
+            expect(page.locator("#verdict")).to_have_text("It is valid.")
+            press(page, "Save the pipeline")
+            expect(page.get_by_text("Saved as")).to_be_visible()
+
+
+def test_a_refused_form_brings_its_error_into_view_and_slow_work_shows(page):
+    page.set_viewport_size({"width": 800, "height": 500})
+    page.goto("/build/service")
+    held = []
+    page.route("**/build/service", lambda route: held.append(route), times=1)
+    for label, text in (("Name", "late"), ("URL", "https://example.com"), ("Table", "nodot")):
+        page.get_by_label(label, exact=True).fill(text)
+    expect(page.locator("#busy")).to_have_text("Checking…")
+    press(page, "Save the pipeline")
+    expect(page.locator("#error-table")).to_contain_text("dataset")
+    expect(page.locator("#error-table")).to_be_in_viewport()
+    expect(page.get_by_label("Table", exact=True)).to_be_focused()
+    press(page, "Start over")
+
+
+def test_stop_ends_a_backfill_and_no_further_date_begins(page, project, tmp_path):
+    page.goto("/pipelines/gated")
+    form = page.locator("details", has_text="Backfill")
+    form.locator("summary").click()
+    for name, text in (("from", "2026-01-01"), ("to", "2026-01-30"), ("param:gate", "/no/gate")):
+        form.locator(f"[name='{name}']").fill(text)
+    press(page, "Start backfill")
+    expect(page.locator("#runs .state.queued")).to_have_count(26)
+    press(page, "Stop")
+    expect(page.locator("#state")).to_have_text("stopped")
+    expect(page.locator("#runs .state.cancelled")).to_have_count(30)
+    assert sum(bool(r["started"]) for r in project.runs() if r["trigger"] == "backfill") == 4
+
+
+def test_the_files_page_follows_a_file_that_comes_later(page, project):
+    page.goto("/files?name=awaited")
+    project.write({".headrace/buckets/landing/awaited.txt": "x"})
+    expect(page.get_by_role("heading", name="landing/awaited.txt")).to_be_visible()

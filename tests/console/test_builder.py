@@ -81,7 +81,7 @@ def test_a_built_pipeline_loads_what_inference_alone_would(site, console, case):
 
 def test_a_sample_that_cannot_be_read_says_why_until_it_is_read_differently(console):
     form = dropped(console, ("a.csv", "name;price\nCafé;1,50\n".encode("cp1252")))
-    assert "read.encoding" in console.post("/build/file", form | {"save": ""}, 400).words
+    assert "Set “Encoding”" in console.post("/build/file", form | {"save": ""}, 400).words
     words = console.post("/build/file", form | {"encoding": "cp1252", "decimal": ","}).words
     assert "Café 1.5" in words
     assert "It is valid." in words
@@ -112,15 +112,15 @@ def test_a_sample_may_have_more_than_a_thousand_columns(console):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"mode": "merge"}, "needs `keys`"),
+        ({"mode": "merge"}, "needs “Keys”"),
         ({"table": "orders"}, " table: "),
-        ({"table": ""}, "Still needed: a table"),
-        ({"header_row": "first"}, "header_row"),
+        ({"table": ""}, "Still needed: Table"),
+        ({"header_row": "first"}, "Header row: "),
         ({"name": "../headrace"}, "A name has"),
         ({"name": "/tmp/x"}, "A name has"),
         ({"name": "taken"}, "exists"),
         ({"name": "other"}, "has the same name"),
-        ({"sample": "gone"}, "Choose the file again"),
+        ({"sample": "gone"}, "Choose it again"),
     ],
 )
 def test_a_draft_with_an_error_changes_no_file(site, console, change, reason):
@@ -187,13 +187,13 @@ def test_every_choice_for_a_service_is_valid(console, auth, paging):
     form |= {"page_start": "0"}
     assert "It is valid." in console.post("/build/service", form).words
     bare = form | dict.fromkeys(("secret", "auth_name", "page_path", "page_param"), "")
-    assert "Still needed: the " in console.post("/build/service", bare).words
+    assert "Still needed: " in console.post("/build/service", bare).words
 
 
 def test_numbered_pages_need_their_start_to_be_chosen(site, console):
     form = {"name": "a", "url": "https://example.com", "table": "raw.a", "save": ""}
     form |= {"paging": "page", "page_param": "p"}
-    assert "the number of the first page" in console.post("/build/service", form, 400).words
+    assert "Number of the first page." in console.post("/build/service", form, 400).words
     console.post("/build/service", form | {"page_start": "0"})
     assert "start: 0" in saved(site, "a")
 

@@ -12,7 +12,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 def test_every_change_needs_the_token_of_the_running_console(site, console):
     rules = console.client.application.url_map.iter_rules()
     changes = [re.sub("<.*?>", "a", rule.rule) for rule in rules if "POST" in rule.methods]
-    assert len(changes) == 9
+    assert len(changes) == 15
     for path in changes:
         assert console.client.post(path).status_code == 403
         console.post(path, {"token": "é"}, status=403)

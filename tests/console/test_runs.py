@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from headrace.console.drawing import graph
+from headrace.console.wording import needs as needs_in
 from headrace.core.logs import conceal, labelled, log
 from headrace.engine import control
 from headrace.local.step_logs import StepLogs
@@ -35,7 +36,7 @@ def test_the_overview_has_each_trigger_next_tick_and_outcome(site, console):
     site.pipeline("broken", BROKEN % "absent")
     site.run("report"), site.run("broken")
     page = console.get("/")
-    assert re.search(r"broken By hand failed", page.words)
+    assert re.search(r"broken 1 recent run failed .* By hand failed", page.words)
     assert re.search(r"report Schedule 0 6 \* \* \* next \w+ [\d-]+ 06:00 succeeded", page.words)
 
 
@@ -142,7 +143,7 @@ def test_no_box_of_a_graph_hides_another_or_an_edge(site):
     needs = {"a": [], "b": ["a"], "c": ["a"], "d": ["b", "c"], "e": ["a", "d"], "f": []}
     steps = (f"  {name}: {{needs: {on}, sql: {{query: SELECT 1}}}}" for name, on in needs.items())
     site.pipeline("web", "steps:\n" + "\n".join(steps))
-    drawn = graph(site.view(site.start("web")).steps)
+    drawn = graph(needs_in(site.view(site.start("web"))))
     assert len(set(drawn.corners.values())) == len(needs)
     assert len(drawn.edges) == sum(map(len, needs.values()))
     crossings = [re.findall(r"(\d+),(\d+) L", edge) for edge in drawn.edges]

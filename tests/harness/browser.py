@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-from tests.harness.programs import install
+from tests.harness.programs import install, node_modules
 
 _OFFLINE = [
     "--disable-background-networking",
@@ -28,3 +28,8 @@ def chromium():
         )
         yield browser
         browser.close()
+
+
+def axe():
+    """The script of axe-core, which checks a page's accessibility."""
+    return (node_modules("axe", "axe-core@4") / "axe-core" / "axe.min.js").read_text()

@@ -19,7 +19,10 @@ PIPELINE = """
 
 
 def add_runs(services, manifest, numbers):
-    """Of the files landing/orders/NUMBER.csv, for the pipeline `orders`. Returns the last id."""
+    """Of the files landing/orders/NUMBER.csv, for the pipeline `orders`. Returns the last id.
+
+    One in ten has failed.
+    """
     store, pipeline = services.objects, manifest.pipeline("orders")
     report = Stored(value=msgspec.to_builtins(Report(rows_read=9, rows_loaded=9, rows_rejected=0)))
 
@@ -36,13 +39,16 @@ def add_runs(services, manifest, numbers):
         file = matching(services, pipeline, store.stat("landing", name))
         run = run_of(services, pipeline, file)
         ended = run.created + timedelta(seconds=2)
-        item = Item(status=Status.SUCCEEDED, started=run.created, ended=ended, report=report)
+        status = Status.FAILED if number % 10 == 5 else Status.SUCCEEDED
+        item = Item(status=status, started=run.created, ended=ended, report=report)
         state = State(
             format=FORMAT, number=1, status=item.status, updated=ended, items={"load/0": item}
         )
         records = {run_record(run.id): run, f"runs/{run.id}/states/{newest_first(1)}": state}
         for record, value in (records | dict.fromkeys(RunIndex(services).entries(run))).items():
             put(services.deployment.state_bucket, record, msgspec.json.encode(value))
+        if status is Status.FAILED:
+            RunIndex(services).add_end(run, state)
     return run.id
 
 

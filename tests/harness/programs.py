@@ -60,3 +60,15 @@ def conda_environment(name, *packages):
         install("micromamba", "create", "-y", "-p", prefix, *channel, *packages)
 
     return _once(name, packages, build)
+
+
+def node_modules(name, *packages):
+    """The folder that has these packages from npm."""
+
+    def build(prefix):
+        npm = shutil.which("npm") or conda_environment("node", "nodejs") / "bin" / "npm"
+        options = ["--prefix", prefix, "--ignore-scripts", "--no-audit", "--no-fund"]
+        path = f"PATH={Path(npm).parent}:{os.environ['PATH']}"
+        install("env", path, npm, "install", "--no-update-notifier", *options, *packages)
+
+    return _once(name, packages, build) / "node_modules"

@@ -9,10 +9,12 @@ from rich.progress import track
 from headrace.cli.output import progress, say, show_run, state
 from headrace.cli.session import Session, deployable, here, reading, running
 from headrace.cli.starting import ParamOption, VarOption, pairs, parse_date, variables
+from headrace.core.errors import UsageError
 from headrace.manifest.params import of_texts
 from headrace.state.records import Status
 from headrace.state.runs import RunIndex
 from headrace.triggers.backfill import DEFAULT_CONCURRENCY, Backfill, is_done
+from headrace.triggers.backfill_requests import progress_of, requests_of
 
 
 @deployable
@@ -46,6 +48,12 @@ def backfill(
         if stopping := sorted({*run_ids} & {*RunIndex(request.services).active()}):
             with running(project) as session:
                 session.wait(stopping)
+        for other in () if run_ids else requests_of(request.services, pipeline):
+            if progress_of(request.services, other).is_active:
+                raise UsageError(
+                    f"Nothing was stopped. The backfill from {other.first} to {other.last} goes "
+                    "on. Give its own dates, --param and --var, or stop it in the console."
+                )
         return say(f"Stopped {len(run_ids):,} runs.")
     earlier = request.earlier_runs().values()
     run_ids = request.start(again=again)

@@ -28,9 +28,13 @@ def _serve(project: DeployedProject, port: int) -> None:
     from headrace.console.renewal import RenewingConsole
     from headrace.local.web import serving
 
-    site = RenewingConsole(project.app, lambda: DeployedProject(project.root, project.name).app)
+    deployment = project.app.services.deployment
+    home = project.root / ".headrace" / "consoles" / f"{deployment.project}.{deployment.name}"
+    site = RenewingConsole(
+        project.app, lambda: DeployedProject(project.root, project.name).app, home
+    )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), serving(site, port) as url:
+    with contextlib.suppress(KeyboardInterrupt), serving(site, port, home / "port") as url:
         print(url, flush=True)
         progress(f"This is the console of {project.name}, under your credentials. Ctrl-C stops.")
         threading.Event().wait()

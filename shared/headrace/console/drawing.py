@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from headrace.state.views import StepView
-
 _HEIGHT, _GAP_X, _GAP_Y, _MARGIN = 60, 40, 20, 4
 # A box is as wide as the graph's longest name needs, within these bounds.
 _FEWEST_LETTERS, _MOST_LETTERS, _LETTER, _PADDING = 15, 28, 9, 42
@@ -34,15 +32,18 @@ class Bar:
     height: float
 
 
-def graph(steps: Mapping[str, StepView]) -> Graph:
-    """Steps in columns, left to right. An edge that skips columns has a row of its own in each."""
+def graph(steps: Mapping[str, Sequence[str]]) -> Graph:
+    """Boxes in columns, left to right, each after all that it needs.
+
+    An edge that skips columns has a row of its own in each.
+    """
     column: dict[str, int] = {}
-    for name, step in steps.items():
-        column[name] = max((column[need] + 1 for need in step.needs), default=0)
+    for name, needs in steps.items():
+        column[name] = max((column[need] + 1 for need in needs), default=0)
     routes = [
         [*((need, each) for each in range(column[need], column[name])), (name, column[name])]
-        for name, step in steps.items()
-        for need in step.needs
+        for name, needs in steps.items()
+        for need in needs
     ]
     rows = _rows(list(column.items()), routes)
     letters = min(max(_FEWEST_LETTERS, *map(len, steps)), _MOST_LETTERS)

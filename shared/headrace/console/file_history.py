@@ -1,5 +1,6 @@
 """What happened to a file, for the console and the command line alike."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -8,9 +9,8 @@ from itertools import islice
 from shlex import quote
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from headrace.console.context import journals
 from headrace.core.errors import BadInput, UsageError
 from headrace.files.rejects import Fault
 from headrace.handlers.app import App
@@ -19,8 +19,13 @@ from headrace.manifest.plan import Pipeline
 from headrace.manifest.templates import without_templates
 from headrace.ports.objects import ObjectInfo
 from headrace.project.folder import invalid_in
+from headrace.state import layout
+from headrace.state.finding import journals
+from headrace.state.ledger import entries_of
+from headrace.state.records import Status
 from headrace.state.retention import RetentionCutoff
-from headrace.state.runs import Journal, RunIndex
+from headrace.state.runs import Journal, RunIndex, folded
+from headrace.state.store import StateStore
 from headrace.state.views import RunView, view
 from headrace.steps.load.quarantine import RejectedFile, rejected_files
 from headrace.triggers.markers import Markers, folder_of
@@ -125,8 +130,8 @@ class _Search:
         is_searched = version.bucket in self._searched or self._path == self._text
         if not is_searched or not start:
             return is_searched and version.name.startswith(folder)
-        return f"/{folder_of(version.name)}".endswith(f"/{folder}") and (
-            version.name.rpartition("/")[2].casefold().startswith(start.casefold())
+        return folded(f"/{folder_of(version.name)}").endswith(folded(f"/{folder}")) and (
+            folded(version.name.rpartition("/")[2]).startswith(folded(start))
         )
 
     def _objects(self) -> Iterator[ObjectInfo]:
@@ -151,9 +156,9 @@ class _Search:
 
     def _alike(self) -> Iterator[str]:
         """Files in another folder than the one given, or with the text further into their name."""
-        part = self._path.rpartition("/")[2].casefold()
+        part = folded(self._path.rpartition("/")[2])
         for version in sorted(self._seen.values(), key=lambda each: each.created, reverse=True):
-            if part and part in version.name.casefold():
+            if part and part in folded(version.name):
                 yield f"{self._buckets[version.bucket]}/{version.name}"
 
     def _read(self, run_ids: Iterable[str]) -> None:
@@ -161,25 +166,64 @@ class _Search:
         self._runs |= {each.run.id: each for each in journals(self._services, unread)}
 
     def _trace(self, uri: str, live: ObjectInfo | None) -> Trace:
-        remarks = list(self._remarks(live)) if live else []
+        remarks, readers = list(self._remarks(live)) if live else [], self._readers(uri)
+        if readers and live and not concerned(self._services, self._manifest, live):
+            remarks = []
         runs = [
             journal
             for journal in self._runs.values()
-            if any(file.version.uri == uri for file in journal.run.files)
+            if journal.run.id in readers or any(f.version.uri == uri for f in journal.run.files)
         ]
         runs.sort(key=lambda journal: journal.run.created, reverse=True)
         return Trace(
             uri=uri,
             uploaded=live.created if live else None,
             remarks=remarks,
-            runs=[view(journal) for journal in runs],
+            runs=[self._of_the_file(journal, uri) for journal in runs],
             rejected=self._faults(runs[0], uri) if runs else [],
         )
 
+    def _readers(self, uri: str) -> set[str]:
+        """The runs in which a `load` with `from` found it, and so no trigger did."""
+        bucket, _, name = uri.removeprefix("gs://").partition("/")
+        path, found = f"{self._buckets.get(bucket, bucket)}/{name}", set()
+        for pipeline in self._manifest.pipelines.values():
+            for step in (
+                s for s in pipeline.plan.steps if s.kind == "load" and "from" in s.settings
+            ):
+                written = without_templates(step.settings["from"], "*").removeprefix("gs://")
+                if not fnmatchcase(path, re.sub(r"\{\w+\}|\*\*/|\[.*?\]", "*", written)):
+                    continue
+                table = "*" + without_templates(step.settings["table"], "*")
+                for ledger in StateStore(self._services).folders(layout.LEDGER.partition("{")[0]):
+                    entries = entries_of(self._services, ledger)
+                    listed = entries.listed(MAX_LOOKED_AT) if fnmatchcase(ledger, table) else []
+                    found |= {
+                        entry.run_id
+                        for entry in entries.read(listed, [uri])
+                        if any(upload.file.uri == uri for upload in entry.uploads)
+                    }
+                # A load that failed is in no ledger.
+                failed = list(self._index.ends(pipeline.name))[:MAX_RUNS]
+                self._read(failed)
+                found |= {run for run in failed if run in self._runs and self._rejected(run, uri)}
+        self._read(found)
+        return found & self._runs.keys()
+
+    def _of_the_file(self, journal: Journal, uri: str) -> RunView:
+        """A batch goes on without a file that it refuses. For that file, it has failed."""
+        run, files = view(journal), self._rejected(journal.run.id, uri)
+        if run.state.ended and (refusal := next((f.refusal for f in files if f.refusal), None)):
+            return replace(run, state=Status.FAILED, error=refusal)
+        return run
+
+    def _rejected(self, run_id: str, uri: str) -> list[RejectedFile]:
+        if run_id not in self._rejects:
+            self._rejects[run_id] = rejected_files(self._runs[run_id])
+        return [file for file in self._rejects[run_id] if file.file.uri == uri]
+
     def _faults(self, journal: Journal, uri: str) -> list[Fault]:
-        if journal.run.id not in self._rejects:
-            self._rejects[journal.run.id] = rejected_files(journal)
-        files = (file for file in self._rejects[journal.run.id] if file.file.uri == uri)
+        files = self._rejected(journal.run.id, uri)
         return list(islice((fault for file in files for fault in file.faults()), _FAULTS))
 
     def _remarks(self, version: ObjectInfo) -> Iterator[str]:

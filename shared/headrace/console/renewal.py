@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from werkzeug.exceptions import BadGateway
@@ -17,9 +18,9 @@ _RECHECK_SECONDS = 60
 class RenewingConsole:
     """`find` reads the deployment as it is now."""
 
-    def __init__(self, app: App, find: Callable[[], App]) -> None:
-        self._app, self._find = app, find
-        self._site, self._read_at = create_console(app), time.monotonic()
+    def __init__(self, app: App, find: Callable[[], App], home: Path) -> None:
+        self._app, self._find, self._home = app, find, home
+        self._site, self._read_at = create_console(app, None, home), time.monotonic()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         # Before every change: a retry just after a deploy has to take the fixed pipeline.
@@ -34,5 +35,5 @@ class RenewingConsole:
     def _renew(self) -> None:
         old, new = self._app, self._find()
         if (new.manifest(), new.services.deployment) != (old.manifest(), old.services.deployment):
-            self._app, self._site = new, create_console(new)
+            self._app, self._site = new, create_console(new, None, self._home)
         self._read_at = time.monotonic()

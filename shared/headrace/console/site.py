@@ -1,23 +1,35 @@
 """The console as one WSGI application: its pages, its guards and its errors."""
 
 import secrets
+from pathlib import Path
 
 from flask import Flask, Response, render_template, request
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import Forbidden, HTTPException, RequestEntityTooLarge
 
-from headrace.console import drawing, files, pipelines, runs, wording
+from headrace.console import (
+    backfills,
+    corrections,
+    drawing,
+    files,
+    lineage,
+    pipelines,
+    runs,
+    wording,
+)
 from headrace.console.builder import pages as builder
 from headrace.console.context import Console, Laptop
+from headrace.console.home import Home
 from headrace.core.errors import HeadraceError, NotFound, UsageError
 from headrace.core.logs import log, redact
 from headrace.handlers.app import App
+from headrace.project.invalid import PipelineHasErrors
 
 MAX_REQUEST_BYTES = 200_000_000
 # The builder has two for each of a table's up to 10,000 columns.
 _MAX_FIELDS = 21_000
-# Of the process, so that open pages outlast the renewal of a deployment's console.
-_TOKEN = secrets.token_urlsafe()
+# A refusal shows their form again, with what was typed.
+_FORMS_OF_A_PIPELINE = ("pipelines.run", "backfills.start", "files.upload")
 
 _TOO_LARGE = (
     f"The console takes files of up to {MAX_REQUEST_BYTES // 10**6} MB. "
@@ -34,16 +46,20 @@ _HEADERS = {
 }
 
 
-def create_console(app: App, laptop: Laptop | None = None) -> Flask:
+def create_console(app: App, laptop: Laptop | None, home: Path) -> Flask:
     """Whoever serves it checks Host and Origin, which is what keeps the token from other sites."""
-    console = Console(app, laptop)
+    console = Console(app, laptop, Home(home))
     site = Flask(__name__)
     site.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     site.config["MAX_FORM_PARTS"] = _MAX_FIELDS
     site.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     site.jinja_env.filters |= wording.filters(app) | {"graph": drawing.graph, "zip": zip}
-    site.jinja_env.globals |= {"token": _TOKEN, "console": console, "plot": drawing.plot}
-    for module in (pipelines, runs, files):
+    site.jinja_env.globals |= {
+        "token": console.home.token,
+        "console": console,
+        "plot": drawing.plot,
+    }
+    for module in (pipelines, runs, backfills, corrections, files, lineage):
         site.register_blueprint(module.pages(console))
     if laptop:
         site.register_blueprint(builder.pages(console, laptop.project))
@@ -52,14 +68,22 @@ def create_console(app: App, laptop: Laptop | None = None) -> Flask:
     def refuse_forgery() -> None:
         if request.method == "POST":
             given = request.form.get("token", "")
-            if not secrets.compare_digest(given.encode(), _TOKEN.encode()):
-                raise Forbidden("This form is not from the running console. Reload its page.")
+            if not secrets.compare_digest(given.encode(), console.home.token.encode()):
+                raise Forbidden("This form is from another console. Reload its page.")
 
     @site.after_request
     def protect(response: Response) -> Response:
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
+
+    @site.errorhandler(UsageError)
+    def refused(error: UsageError) -> tuple[str, int]:
+        if request.endpoint not in _FORMS_OF_A_PIPELINE or isinstance(error, NotFound):
+            return _error_page(error)
+        status = 409 if isinstance(error, PipelineHasErrors) else 400
+        name = (request.view_args or {})["name"]
+        return pipelines.pipeline_page(console, name, redact(str(error))), status
 
     site.register_error_handler(Exception, _error_page)
     return site

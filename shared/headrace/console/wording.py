@@ -7,6 +7,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from flask import g
+from jinja2.filters import do_filesizeformat
 
 from headrace.handlers.app import App
 from headrace.manifest import cron
@@ -30,7 +31,18 @@ def filters(app: App) -> dict[str, Callable[..., Any]]:
     def next_tick(line: str) -> datetime:
         return cron.next_tick(line, zone(), app.services.clock.now())
 
-    named = (when, lasted, next_tick, duration, number, shown, total, triggers)
+    def took(run: RunView) -> float:
+        """The time in which a step was at work, without that in a queue or before a retry."""
+        seconds, until = 0.0, run.created
+        for start, end in sorted(
+            (step.started, step.ended or run.ended or app.services.clock.now())
+            for step in run.steps.values()
+            if step.started
+        ):
+            seconds, until = seconds + lasted(max(start, until), end), max(end, until)
+        return seconds
+
+    named = (when, lasted, took, next_tick, duration, number, size, shown, counts, needs, triggers)
     return {function.__name__: function for function in named}
 
 
@@ -49,9 +61,18 @@ def shown(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def total(run: RunView, count: str) -> int | None:
-    known = [each for step in run.steps.values() if (each := getattr(step, count)) is not None]
-    return sum(known) if known else None
+def size(count: int | None) -> str:
+    return "" if count is None else do_filesizeformat(count, binary=True).replace("Byte", "byte")
+
+
+def counts(run: RunView, count: str) -> dict[str, int]:
+    """By step. Two steps may count the same rows, so they are never added up."""
+    known = {name: getattr(step, count) for name, step in run.steps.items()}
+    return {name: each for name, each in known.items() if each is not None}
+
+
+def needs(run: RunView) -> dict[str, tuple[str, ...]]:
+    return {name: step.needs for name, step in run.steps.items()}
 
 
 def triggers(pipeline: Pipeline) -> list[tuple[str, str]]:

@@ -1,7 +1,7 @@
 """The run that puts corrected rows in the place of an upload's rejected ones."""
 
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from headrace.engine.control import only
 from headrace.engine.retry import steps_from
 from headrace.manifest.patterns import OWN_FOLDER
 from headrace.manifest.plan import Manifest
+from headrace.ports.objects import ObjectInfo
 from headrace.state import layout
 from headrace.state.records import Run, Status
 from headrace.state.runs import Journal
@@ -79,26 +80,37 @@ def fix_run(fixable: Fixable, name: str, content: BinaryIO, *, is_whole: bool) -
     """Stores the file. `name` is its own, which may tell its format."""
     load, upload, journal = fixable.load, fixable.upload, fixable.load.journal
     services, key = journal.services, journal.services.clock.token()
-    if load.as_they_stand([upload])[0].is_undone:
-        of = journal.run.correction.of if journal.run.correction else journal.run.id
-        restore = services.deployment.command(f"undo {of} --restore")
-        raise UsageError(f"{upload.file.uri} was undone. First bring it back: {restore}")
-    earlier = () if is_whole else _kept_fixes(fixable)
-    now, run_id = services.clock.now(), event_run_id(services, journal.plan, "fix", key)
-    settings = load.current.settings
-    if not is_whole:
-        settings = for_a_fix(load.context.step.settings, settings)
+    run_id = event_run_id(services, journal.plan, "fix", key)
+    # What would be refused is not stored.
+    fixed_upload(fixable, upload.file, run_id, is_whole=is_whole)
+    settings = settings_for(fixable, is_whole=is_whole)
     bucket, place = services.deployment.state_bucket, layout.FIXES
     if LoadSettings.model_validate(settings).private_columns:
         # It is source data, and only those who may read the source may see it.
         bucket, place = upload.file.bucket, f"{OWN_FOLDER}/{place}"
     stored = services.objects.write(bucket, place.format(run=run_id, name=_plain(name)), content)
+    fixed = fixed_upload(fixable, stored, run_id, is_whole=is_whole)
+    return correcting_run(journal, "fix", key, [(load, settings, [fixed, *_partners(fixable)])])
+
+
+def settings_for(fixable: Fixable, *, is_whole: bool) -> dict[str, Any]:
+    settings = fixable.load.current.settings
+    return settings if is_whole else for_a_fix(fixable.load.context.step.settings, settings)
+
+
+def fixed_upload(fixable: Fixable, file: ObjectInfo, run_id: str, *, is_whole: bool) -> Upload:
+    load, upload, journal = fixable.load, fixable.upload, fixable.load.journal
+    if load.as_they_stand([upload])[0].is_undone:
+        of = journal.run.correction.of if journal.run.correction else journal.run.id
+        restore = journal.services.deployment.command(f"undo {of} --restore")
+        raise UsageError(f"{upload.file.uri} was undone. First bring it back: {restore}")
+    earlier = () if is_whole else _kept_fixes(fixable)
     rows = fixable.rejected.rows if fixable.rejected and not is_whole else ()
     # A file that BigQuery read has no lines. The worker finds them.
     lines = tuple(sorted({(row.member or "", row.line) for row in rows if row.line}))
-    fix = Fix(file=stored, run_id=run_id, is_whole=is_whole, lines=lines)
-    fixed = replace(upload, fixes=(*earlier, fix), fixed_at=now, undone_at=None)
-    return correcting_run(journal, "fix", key, [(load, settings, [fixed, *_partners(fixable)])])
+    fix = Fix(file=file, run_id=run_id, is_whole=is_whole, lines=lines)
+    now = journal.services.clock.now()
+    return replace(upload, fixes=(*earlier, fix), fixed_at=now, undone_at=None)
 
 
 def what_follows(fixable: Fixable) -> str | None:

@@ -14,6 +14,7 @@ from headrace.engine.step import StepContext, context_of
 from headrace.manifest.plan import Manifest, StepPlan
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import TableRef
+from headrace.project.folder import invalid_in
 from headrace.state.ledger import entries_of
 from headrace.state.records import Run, SourceFile, Status
 from headrace.state.runs import Journal
@@ -98,6 +99,8 @@ def loads_of(journal: Journal, manifest: Manifest) -> Iterator[Load]:
     run, state = journal.run, journal.state
     if not state.status.ended:
         raise UsageError(f"Run {run.id} is {state.status}. Let it end, or cancel it.")
+    if invalid := invalid_in(manifest).get(journal.plan.pipeline):
+        raise invalid.refusal()
     pipeline = manifest.pipelines.get(journal.plan.pipeline)
     now = {step.name: step for step in pipeline.plan.steps} if pipeline else {}
     for step in (step for step in journal.plan.steps if step.kind == "load"):

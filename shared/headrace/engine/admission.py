@@ -81,6 +81,12 @@ def limits(journal: Journal) -> dict[str, int]:
     return dict(sorted((journal.plan.limits | journal.run.limits).items()))
 
 
+def holders(services: Services, *scopes: str) -> set[str]:
+    """The runs that have a slot. Some may have ended."""
+    slots = (Series(services, layout.SLOTS.format(scope=s), _Slots).newest() for s in scopes)
+    return {ticket.partition(".")[0] for each in slots if each for ticket in each.holders}
+
+
 def queue_up(services: Services, run: Run, retries: int = 0) -> None:
     """Fix a run's turn under its own limit before it has a task, since tasks come in no order."""
     for scope in run.limits:
@@ -158,6 +164,10 @@ def stop_dates(services: Services, scope: str, first: date, last: date) -> None:
         series, seen = _stops(services, scope)
         if series.append(seen, ranges=(*seen.ranges, (first, last))):
             return
+
+
+def stopped_ranges(services: Services, scope: str) -> tuple[tuple[date, date], ...]:
+    return _stops(services, scope)[1].ranges
 
 
 def count_stops(services: Services, *scopes: str) -> int:

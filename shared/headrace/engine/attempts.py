@@ -43,13 +43,15 @@ def take_turn(
         if context.report.awaited:
             error += f" It was waiting for {context.report.awaited}."
         return _begin_stopping(item, Stop.FAILED, error, clock.now())
+    runner = None
     try:
         runner = make_step(step)
         outcome = runner.stop(context) if item.stopping else runner.advance(context)
         # An outcome that no record can hold must fail the step, or its task would come for ever.
         msgspec.json.encode(outcome)
     except Exception as error:
-        return _after_error(_with_report(journal, item, context), error, clock.now())
+        explained = runner.explained(context, error) if runner else error
+        return _after_error(_with_report(journal, item, context), explained, clock.now())
     item = replace(_with_report(journal, item, context), transient_failures=0)
     if outcome is None:
         # A next attempt starts with an empty report, but for what this one has cost.

@@ -155,6 +155,9 @@ class Step(Protocol):
         Return None once nothing of it runs or can still start, and Done if it succeeded anyway.
         """
 
+    def explained(self, context: StepContext, error: Exception) -> Exception:
+        """An error of its own, in the terms of the user's files."""
+
 
 type StepFactory = Callable[[StepPlan], Step]
 type WriteListener = Callable[[StepContext, TableRef], None]

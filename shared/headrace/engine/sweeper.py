@@ -34,6 +34,7 @@ def _revive(services: Services, run_id: str) -> bool:
     if state.status.ended:
         # Its worker may have died before it woke the run that is next.
         admission.leave(journal)
+        RunIndex(services).add_end(journal.run, state)
         RunIndex(services).deactivate(run_id, state.number)
         return False
     if state.updated and not state.wake_at:

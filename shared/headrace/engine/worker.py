@@ -89,9 +89,10 @@ def cancel_if_queued(journal: Journal) -> bool:
 
 
 def _deactivate(journal: Journal) -> None:
-    state = journal.state
+    state, index = journal.state, RunIndex(journal.services)
+    index.add_end(journal.run, state)
     # A run that was never retried has only the entry 0, which spares a listing.
-    RunIndex(journal.services).deactivate(journal.run.id, state.number if state.retries else 0)
+    index.deactivate(journal.run.id, state.number if state.retries else 0)
 
 
 class _Invocation:

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import time
 from decimal import Decimal
@@ -43,6 +43,8 @@ class Preview:
     rows_rejected: int
     faults: list[Fault]
     notes: list[str]
+    # How each column turned out to write its dates and numbers.
+    choices: dict[str, dict[str, Any]]
 
     def columns_block(self) -> str:
         """YAML to paste into a load step."""
@@ -51,7 +53,12 @@ class Preview:
 
 
 def preview(
-    source: InputFile, settings: FileSettings, *, keys: Sequence[str] = (), limit: int = 10
+    source: InputFile,
+    settings: FileSettings,
+    *,
+    keys: Sequence[str] = (),
+    limit: int = 10,
+    on_part: Callable[[bytes], object] = lambda _: None,
 ) -> Preview:
     """Read the whole file as a first load would, and keep the first rows and faults.
 
@@ -61,6 +68,7 @@ def preview(
     faults: list[list[Fault]] = []
 
     def keep(part: io.BytesIO) -> str:
+        on_part(part.getvalue())
         heads.append(pl.read_parquet(part, n_rows=limit).drop(own.name for own in PROVENANCE))
         return str(len(heads) - 1)
 
@@ -78,10 +86,8 @@ def preview(
         [source], tolerant, keep=keep, quarantine=quarantine, keys=keys, is_embedded=True
     )
     fields = [field for field in staging.fields if field not in (*PROVENANCE, SOURCE_MEMBER)]
-    rows = [row for name in staging.parts for row in heads[int(name)].to_dicts()][:limit]
-    rows = [{field.name: _as_queried(row[field.name], field) for field in fields} for row in rows]
-    hashed = {name: HASHED for name, column in columns.items() if column.hash}
-    rows = [row | {name: text for name, text in hashed.items() if row.get(name)} for row in rows]
+    parts = (rows_as_queried(heads[int(name)], fields, settings) for name in staging.parts)
+    rows = [row for part in parts for row in part][:limit]
     return Preview(
         form=staging.forms[source.version],
         fields=fields,
@@ -90,7 +96,17 @@ def preview(
         rows_rejected=staging.rejected,
         faults=[fault for name in staging.rejects for fault in faults[int(name)]][:limit],
         notes=staging.notes,
+        choices=next(iter(staging.choices.values()), {}),
     )
+
+
+def rows_as_queried(
+    staged: pl.DataFrame, fields: Sequence[Field], settings: FileSettings
+) -> list[dict[str, Any]]:
+    own = [field for field in fields if field not in (*PROVENANCE, SOURCE_MEMBER)]
+    rows = [{f.name: _as_queried(row[f.name], f) for f in own} for row in staged.to_dicts()]
+    hashed = {name: HASHED for name, column in settings.columns.items() if column.hash}
+    return [row | {name: text for name, text in hashed.items() if row.get(name)} for row in rows]
 
 
 def _as_queried(value: Any, field: Field) -> Any:

@@ -64,7 +64,8 @@ def run_host(workspace: Workspace, *, port: int = 0, is_dev: bool = False) -> It
         functions = function_apps(app)
         stack.enter_context(StepLogs(workspace).kept())
         console = local_console(workspace, app) if is_dev else None
-        url = stack.enter_context(serving(mounted(functions, console), port))
+        last = workspace.folder / "console" / "port" if is_dev else None
+        url = stack.enter_context(serving(mounted(functions, console), port, last))
         urls = {name: f"{url}/{name}" for name in functions}
         dispatcher = Dispatcher(workspace.outbox, urls)
         stack.enter_context(workspace.offering(bigquery.url))

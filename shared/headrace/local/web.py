@@ -5,7 +5,8 @@ import re
 import socket
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import functions_framework
@@ -36,7 +37,7 @@ def function_apps(app: App) -> Mapping[str, WSGIApplication]:
 
 def local_console(workspace: Workspace, app: App) -> WSGIApplication:
     laptop = Laptop(workspace.project, workspace.buckets, StepLogs(workspace).tail)
-    return create_console(app, laptop)
+    return create_console(app, laptop, workspace.folder / "console")
 
 
 def mounted(
@@ -69,15 +70,25 @@ def _loopback_only(site: WSGIApplication) -> WSGIApplication:
 
 
 @contextmanager
-def serving(site: WSGIApplication, port: int) -> Iterator[str]:
-    """Serve in the background, and return the URL. Port 0 takes any free one."""
+def serving(site: WSGIApplication, port: int, last: Path | None = None) -> Iterator[str]:
+    """Serve in the background, and return the URL.
+
+    Port 0 takes any free one. It prefers the one in the file `last`, so that open pages go on.
+    """
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    listener = None
+    if last and not port:
+        with suppress(OSError, ValueError, OverflowError):
+            listener = socket.create_server(("127.0.0.1", int(last.read_text())), backlog=512)
     try:
-        listener = socket.create_server(("127.0.0.1", port), backlog=512)
+        listener = listener or socket.create_server(("127.0.0.1", port), backlog=512)
     except OSError as error:
         raise UsageError(f"Port {port} cannot be used: {error.strerror}. Try --port 0.") from None
     with listener:
         port = listener.getsockname()[1]
+        if last:
+            last.parent.mkdir(parents=True, exist_ok=True)
+            last.write_text(str(port))
         server = make_server(
             "127.0.0.1", port, _loopback_only(site), threaded=True, fd=listener.fileno()
         )

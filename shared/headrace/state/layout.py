@@ -23,6 +23,8 @@ STEP_LOGS = RUN + "{step}.log"  # on a laptop only
 BY_PIPELINE = "index/pipeline/"
 BY_FILE = "index/file/"
 BY_FILE_HASH = "index/batch/"
+ENDS = "index/end/"  # PIPELINE/TIME.RUN/RETRIES.STATE: the runs that ended without succeeding
+ENDS_ARE_INDEXED = "index/ends_complete"
 ACTIVE = "active/"
 EXPIRING = "expiring/"  # runs that are being deleted
 
@@ -31,6 +33,7 @@ SLOTS = "places/{scope}"  # a series: the runs that are active under a limit
 QUEUE = "lines/{scope}/"  # those that wait for a slot
 STOPS = "stops/{scope}"  # a series: the date ranges that were cancelled
 BACKFILLS = "backfills/{pipeline}/"  # a series for each set of parameters
+BACKFILL_REQUESTS = "backfill_requests/{pipeline}/"  # TIME.ID: the dates and their runs
 
 # Tables.
 LOCKS = "locks/{table}"  # a series: the job that has the table, and the table's marks

@@ -105,6 +105,7 @@ def is_being_deleted(services: Services, run_id: str) -> bool:
 def _records_of(services: Services, run_id: str) -> Iterator[str]:
     store = StateStore(services)
     if run := store.read(run_record(run_id), Run):
+        yield from RunIndex(services).end_entries(run)
         yield from RunIndex(services).entries(run)
         # Before its states, without which it would look as if it had not begun.
         yield run_record(run_id)

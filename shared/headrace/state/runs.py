@@ -2,7 +2,8 @@
 
 import heapq
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import batched, islice
 from typing import Any
@@ -16,7 +17,7 @@ from headrace.core.ids import digest, newest_first
 from headrace.manifest.plan import Plan, StepPlan
 from headrace.ports.services import Services
 from headrace.state import layout
-from headrace.state.records import Item, Run, State, Stored
+from headrace.state.records import Item, Run, State, Status, Stored
 from headrace.state.store import (
     CORRECTING_FORMAT,
     FORMAT,
@@ -38,6 +39,8 @@ _FEW_FILES = 5
 _HASHES_IN_A_NAME = 25
 # `created_since` looks at no more of a pipeline's runs.
 _NEWEST = 50
+# Most runs succeed, and those need no entry of their end.
+INDEXED_ENDS = (Status.FAILED, Status.CANCELLED, Status.SKIPPED)
 
 
 class Overtaken(HeadraceError):
@@ -153,6 +156,15 @@ class Journal:
         return layout.VALUES.format(run=self.run.id, hash=ref)
 
 
+def folded(text: str) -> str:
+    """For comparing names as people do. A Mac writes an accent as a character of its own."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _spellings(name: str) -> set[str]:
+    return {name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))}
+
+
 def _file_key(name: str) -> str:
     # A folder on a laptop takes names of 255 bytes.
     return quote(name.rpartition("/")[2].casefold(), safe="").replace(".", "%2E")[:200]
@@ -162,8 +174,12 @@ def _file_hash(key: str) -> str:
     return digest(key, length=9)
 
 
-def _time_key(timestamp: datetime) -> str:
+def time_key(timestamp: datetime) -> str:
     return newest_first(int(timestamp.timestamp() * 1_000_000))
+
+
+def _ends_folder(run: Run) -> str:
+    return f"{layout.ENDS}{run.plan.pipeline}/{time_key(run.created)}.{run.id}/"
 
 
 def _run_id(entry: str) -> str:
@@ -179,25 +195,27 @@ class RunIndex:
             self._store.mark(name)
 
     def entries(self, run: Run) -> Iterator[str]:
-        entry = f"{_time_key(run.created)}.{run.id}"
-        keys = sorted({_file_key(file.version.name) for file in run.files})
+        yield from self._file_entries(run, (file.version.name for file in run.files))
+        # Last, so that a run which is listed has all its entries.
+        yield f"{layout.BY_PIPELINE}{run.plan.pipeline}/{time_key(run.created)}.{run.id}"
+
+    def _file_entries(self, run: Run, names: Iterable[str]) -> Iterator[str]:
+        entry, keys = f"{time_key(run.created)}.{run.id}", sorted(set(map(_file_key, names)))
         if len(keys) <= _FEW_FILES:
             yield from (f"{layout.BY_FILE}{key}/{entry}" for key in keys)
         else:
             for hashes in batched(map(_file_hash, keys), _HASHES_IN_A_NAME, strict=False):
                 yield f"{layout.BY_FILE_HASH}{entry}/{'.'.join(hashes)}"
-        # Last, so that a run which is listed has all its entries.
-        yield f"{layout.BY_PIPELINE}{run.plan.pipeline}/{entry}"
 
     def created_before(self, timestamp: datetime) -> Iterator[str]:
         for entry in self._store.names(layout.BY_PIPELINE):
-            if entry.partition("/")[2].partition(".")[0] > _time_key(timestamp):
+            if entry.partition("/")[2].partition(".")[0] > time_key(timestamp):
                 yield _run_id(entry)
 
     def created_since(self, timestamp: datetime) -> Iterator[str]:
         for pipeline in self.pipelines():
             for entry in self._store.names(f"{layout.BY_PIPELINE}{pipeline}/", _NEWEST):
-                if entry < _time_key(timestamp):
+                if entry < time_key(timestamp):
                     yield _run_id(entry)
 
     def pipelines(self) -> list[str]:
@@ -210,21 +228,52 @@ class RunIndex:
         listings = [self._store.names(f"{layout.BY_PIPELINE}{name}/", limit) for name in pipelines]
         return [_run_id(entry) for entry in islice(heapq.merge(*listings), limit)]
 
+    def between(
+        self, pipeline: str | None, since: datetime | None, until: datetime | None
+    ) -> list[str]:
+        """The runs that were created from `since` on and before `until`, newest first."""
+        names = self._store.names(layout.BY_PIPELINE + (f"{pipeline}/" if pipeline else ""))
+        newest, oldest = time_key(until) if until else "", time_key(since) if since else "~"
+        entries = sorted(name.rpartition("/")[2] for name in names)
+        return [_run_id(e) for e in entries if newest < e.partition(".")[0] <= oldest]
+
+    def add_end(self, run: Run, state: State) -> None:
+        """Before it is deactivated, so that the sweeper makes up for a crash."""
+        folder = _ends_folder(run)
+        if state.status in INDEXED_ENDS:
+            self._store.mark(f"{folder}{state.retries}.{state.status}")
+        for name in self._store.names(folder) if state.retries else ():
+            if int(name.partition(".")[0]) < state.retries:
+                self._store.delete(folder + name)
+
+    def ends(self, pipeline: str | None, since: datetime | None = None) -> dict[str, Status]:
+        """How the runs ended that did not succeed, newest first. A retry may be under way."""
+        found = []
+        for name in self._store.names(layout.ENDS + (f"{pipeline}/" if pipeline else "")):
+            entry, end = name.split("/")[-2:]
+            if since is None or entry < time_key(since):
+                found.append((entry, int(end.partition(".")[0]), Status(end.partition(".")[2])))
+        return {_run_id(entry): status for entry, _, status in sorted(found)}
+
+    def end_entries(self, run: Run) -> list[str]:
+        return [_ends_folder(run) + name for name in self._store.names(_ends_folder(run))]
+
     def of_file(self, name: str, limit: int | None = None) -> list[str]:
         """The runs of files whose own name starts with this, in any case, newest first.
 
         A run of many files is found only by the whole of a file's own name. With a limit, longer
         names are looked at in their order, and only so far.
         """
-        key = _file_key(name)
-        listed = self._store.names(f"{layout.BY_FILE}{key}", limit and 10 * limit)
-        entries = {entry.rpartition("/")[2] for entry in listed} | self._entries_of(key, limit)
+        entries: set[str] = set()
+        for key in set(map(_file_key, _spellings(name))):
+            listed = self._store.names(f"{layout.BY_FILE}{key}", limit and 10 * limit)
+            entries |= {entry.rpartition("/")[2] for entry in listed} | self._entries_of(key, limit)
         return [_run_id(entry) for entry in sorted(entries)[:limit]]
 
     def of_file_since(self, name: str, timestamp: datetime) -> list[str]:
         """The runs since a time of files with just this own name, oldest first."""
         entries = sorted(self._entries_of(_file_key(name), None), reverse=True)
-        return [_run_id(entry) for entry in entries if entry < _time_key(timestamp)]
+        return [_run_id(entry) for entry in entries if entry < time_key(timestamp)]
 
     def _entries_of(self, key: str, limit: int | None) -> set[str]:
         entries = set(self._store.names(f"{layout.BY_FILE}{key}/", limit)) if key else set()

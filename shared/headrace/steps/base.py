@@ -20,3 +20,6 @@ class BaseStep(StepSettings):
     def stop(self, context: StepContext) -> Outcome | None:
         """Right for a step that leaves nothing running between two calls."""
         return None
+
+    def explained(self, context: StepContext, error: Exception) -> Exception:
+        return error

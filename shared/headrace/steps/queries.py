@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from headrace.core.errors import BadInput
+from headrace.core.errors import BadInput, PermanentError
 from headrace.engine.step import StepContext
 from headrace.manifest.renames import STEP_ROWS
 from headrace.ports.warehouse import Parameter, Query
@@ -37,6 +37,7 @@ _DECLARED_TYPES = {
     "json": "STRING",
 }
 _VALUE_TYPES = {bool: "BOOL", int: "INT64", float: "FLOAT64", str: "STRING", type(None): "STRING"}
+_POSITION = re.compile(r" at \[(\d+):\d+\]")
 
 
 def code_only(sql: str) -> str:
@@ -127,6 +128,20 @@ class QuerySettings(Model):
             table = rows_of(context, found[1] or found[2] or found[3])
             sql = sql[: found.start()] + table.sql + sql[found.end() :]
         return self.with_parameters(context, sql)
+
+    def explained(self, context: StepContext, error: Exception) -> Exception:
+        """BigQuery knows no file, and counts the lines of the statement that holds the query."""
+        message, submitted = str(error), context.report.sql or ""
+        is_of_sql = context.step.kind in ("sql", "check") or message.startswith("Could not run")
+        if not (self.file and is_of_sql and type(error) is PermanentError):
+            return error
+        text = as_subquery(self.sql_text(context.step.files))
+        start = submitted.find(text.partition("{")[0])
+        before = submitted.count("\n", 0, start) if start > 0 else 0
+        found = _POSITION.search(message)
+        if not found or not 0 < (line := int(found[1]) - before) <= text.count("\n") + 1:
+            return PermanentError(f"{self.file}: {message}")
+        return PermanentError(f"{self.file}:{line}: {_POSITION.sub('', message, 1)}")
 
     def with_parameters(self, context: StepContext, sql: str) -> Query:
         return Query(

@@ -202,6 +202,9 @@ def _done(context: StepContext, job: Job) -> Done:
             context.wrote(context.table(name))
     if context.step.keeps_rows:
         return Done({"rows": context.services.warehouse.result(job.id, count=1).total_rows})
+    # A script's job does not count the rows of its statements.
+    if not job.is_script and (job.rows_inserted or job.rows_updated):
+        context.report.rows_loaded = job.rows_inserted + job.rows_updated
     return Done({"rows": job.rows_inserted + job.rows_updated})
 
 

@@ -56,6 +56,9 @@ class StandIns:
             return _in_real_time(make_step(context.step).advance(context))
         return self._write(context, given)
 
+    def explained(self, context: StepContext, error: Exception) -> Exception:
+        return make_step(context.step).explained(context, error)
+
     def stop(self, context: StepContext) -> Outcome | None:
         given = self._find(context)
         if given.run if given else context.step.kind == "python":

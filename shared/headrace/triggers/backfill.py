@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
+from itertools import batched
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,9 +25,11 @@ from headrace.manifest import params as parameters
 from headrace.manifest.plan import Plan, Record
 from headrace.ports.services import Services
 from headrace.state import layout
+from headrace.state.finding import journals
 from headrace.state.records import Run, Status
 from headrace.state.runs import Journal, RunIndex
 from headrace.state.store import Numbered, Series, StateStore
+from headrace.triggers.backfill_requests import BackfillRequest, record
 from headrace.triggers.manual import manual_run
 
 MAX_DATES = 3660
@@ -103,11 +106,11 @@ class Backfill:
             self._series().put(own.number, own)
         if earlier and (again or is_outdated):
             own, earlier = self._repeat(own, earlier), {}
-        run_ids = []
+        run_ids = [earlier[d].run.id if d in earlier else self._id(own, d) for d in self.days]
+        record(services, self._request(run_ids, stops_seen))
         for day in self.days:
             journal = earlier.get(day)
             run = journal.run if journal else self._run(own, day, stops_seen[own.scope])
-            run_ids.append(run.id)
             if journal is None or journal.state.number == 0:
                 control.start(services, run)
             elif journal.state.status in (Status.FAILED, Status.CANCELLED):
@@ -124,11 +127,21 @@ class Backfill:
         for dates in others:
             admission.stop_dates(services, dates.scope, self.first, self.last)
         runs = (journal for dates in (own, *others) for journal in self._runs(dates).values())
-        unfinished = [journal for journal in runs if not journal.state.status.ended]
-        _each(_cancel, unfinished)
-        for scope in sorted({scope for each in unfinished for scope in admission.limits(each)}):
-            admission.wake_next(services, scope)
-        return [journal.run.id for journal in unfinished]
+        return _cancel_all(services, runs)
+
+    def _request(self, run_ids: list[str], scopes: dict[str, int]) -> BackfillRequest:
+        return BackfillRequest(
+            pipeline=self.plan.pipeline,
+            first=self.first,
+            last=self.last,
+            params=dict(self.params),
+            variables=dict(self.variables),
+            concurrency=self.concurrency,
+            notify=self.notify,
+            asked=self.services.clock.now(),
+            run_ids=tuple(run_ids),
+            scopes=scopes,
+        )
 
     def is_current(self, journal: Journal) -> bool:
         then = journal.plan.steps, journal.plan.vars | journal.run.vars
@@ -239,6 +252,33 @@ class Backfill:
             limits={dates.scope: self.concurrency},
             stops_seen=stops_seen,
         )
+
+
+def stop(services: Services, request: BackfillRequest) -> Callable[[], object]:
+    """No further date begins, and those under way are cancelled. It needs no valid pipeline.
+
+    Returns the slow rest, which ends the queued dates sooner than they would by themselves.
+    """
+    for scope in request.scopes:
+        admission.stop_dates(services, scope, request.first, request.last)
+    begun = admission.holders(services, *request.scopes) & set(request.run_ids)
+    _cancel_all(services, journals(services, begun))
+
+    def rest() -> None:
+        active = set(RunIndex(services).active())
+        # It may be resumed meanwhile, so each run is asked whether the stop still holds for it.
+        for some in batched((each for each in request.run_ids if each in active), 50, strict=False):
+            _cancel_all(services, filter(admission.is_stopped, journals(services, some)))
+
+    return rest
+
+
+def _cancel_all(services: Services, runs: Iterable[Journal]) -> list[str]:
+    unfinished = [journal for journal in runs if not journal.state.status.ended]
+    _each(_cancel, unfinished)
+    for scope in sorted({scope for each in unfinished for scope in admission.limits(each)}):
+        admission.wake_next(services, scope)
+    return [journal.run.id for journal in unfinished]
 
 
 def is_done(journal: Journal) -> bool:

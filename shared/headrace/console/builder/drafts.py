@@ -3,29 +3,31 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 from werkzeug.datastructures import MultiDict
 
+from headrace.console.builder.messages import LABELS
 from headrace.console.builder.tidy import given
 from headrace.core.errors import UsageError
+from headrace.manifest.renames import STEP_ROWS
 
-_READ = ("encoding", "delimiter", "header_row", "sheet", "decimal", "thousands", "date_format")
-_NEEDED = {
-    "name": "a name",
-    "table": "a table",
-    "bucket": "a bucket",
-    "match": "a pattern",
-    "query": "a query",
-    "connection": "a mail connection",
-    "url": "a URL",
-    "page_path": "the path of the link or cursor",
-    "page_param": "the parameter that asks for a page",
-    "page_start": "the number of the first page",
-    "auth_name": "the name of the header, parameter or user",
-    "secret": "the name of the secret",
+_READ = (
+    *("encoding", "delimiter", "quote", "escape", "header_row", "footer_rows", "repeated_headers"),
+    *("sheet", "members", "records", "widths", "decimal", "thousands", "date_format"),
+    *("null_values", "timezone"),
+)
+_OF_ALL = ("name", "description", "table", "mode", "keys", "unique", "not_null", "expression")
+# Those at which each form can show an error.
+FIELDS = {
+    "file": {*_OF_ALL, *_READ, "order_by", "partition_by", "max_rejected", "new_columns"}
+    | {"bucket", "match", "date"},
+    "query": {*_OF_ALL, "query", "schedule", "tables", "to", "subject", "connection"},
+    "service": {*_OF_ALL, "url", "records", "page_path", "page_param", "page_start", "auth_name"}
+    | {"auth", "paging", "secret", "script", "image", "schedule"},
+    "events": {*_OF_ALL, "topic", "secret", "header", "window"},
 }
 # The fields that each kind of paging, and of credentials, needs.
 _DETAILS = {
@@ -42,6 +44,16 @@ _DETAILS = {
 
 class Unfinished(UsageError):
     """The form has no mistake so far, but it lacks values."""
+
+    def __init__(self, fields: list[str]) -> None:
+        super().__init__(f"Still needed: {', '.join(LABELS[field] for field in fields)}.")
+        self.fields = fields
+
+
+class Mistaken(UsageError):
+    def __init__(self, message: str, location: Sequence[object]) -> None:
+        super().__init__(message)
+        self.location = location
 
 
 class FormValues:
@@ -64,6 +76,9 @@ class FormValues:
         parts = re.split("[,;]", ",".join(self._form.getlist(field)))
         return [part.strip() for part in parts if part.strip()]
 
+    def keys_of_rows(self) -> list[str]:
+        return self.several("keys") if self["mode"] in ("merge", "history") else []
+
     def about_columns(self) -> list[tuple[str, str]]:
         """The choices whose fields exist only while the sample can be read."""
         return [
@@ -85,26 +100,32 @@ def suggestions(file_name: str) -> dict[str, str]:
         "bucket": "landing",
         "match": f"{name}/*{ending}",
         "table": f"raw.{name}",
+        "mode": "append",
     }
 
 
 def reading(values: FormValues) -> dict[str, Any]:
     # A space can be the delimiter, or separate thousands.
     read = {key: values.exact(key) for key in _READ}
-    return given(**read | {"header_row": values.count("header_row")})
+    counts = {key: values.count(key) for key in ("header_row", "footer_rows")}
+    widths = [
+        int(each) if each.isascii() and each.isdigit() else each
+        for each in values.several("widths")
+    ]
+    return given(**read | counts | {"widths": widths, "null_values": values.several("null_values")})
 
 
-def from_file(values: FormValues, columns: Mapping[str, Any]) -> dict[str, Any]:
+def from_file(values: FormValues, settings: Mapping[str, Any]) -> dict[str, Any]:
     _require(values, "name", "table", "bucket", "match")
     load = given(
         **_writing(values),
         max_rejected=values.count("max_rejected"),
-        read=reading(values),
-        columns=dict(columns),
+        new_columns=values["new_columns"],
+        **settings,
     )
     return given(
         description=values["description"],
-        trigger={"upload": {"bucket": values["bucket"], "match": values["match"]}},
+        trigger={"upload": given(**{key: values[key] for key in ("bucket", "match", "date")})},
         steps={"load": {"load": load}},
     )
 
@@ -112,13 +133,17 @@ def from_file(values: FormValues, columns: Mapping[str, Any]) -> dict[str, Any]:
 def from_query(values: FormValues) -> dict[str, Any]:
     _require(values, "name", "query", *(["connection"] if values["to"] else []))
     query, table = values["query"], values["table"]
+    if table or _checks(values):
+        _require(values, "table", "mode")
     steps: dict[str, Any] = {}
     if table or not values["to"]:
         steps["query"] = {"sql": {"query": query, **(_writing(values) if table else {})}}
     if values["to"]:
         name = f"{values['name']}-{{{{ ds }}}}.{values['format'] or 'xlsx'}"
-        # An appended or merged table holds more than this run's rows.
         rows = {"table": table} if table and values["mode"] == "replace" else {"query": query}
+        if table and "query" in rows:
+            # The table holds more than this run's rows, and the query may now give none.
+            rows = {"query": f"SELECT * FROM {STEP_ROWS}.query"}
         mail = {
             "connection": values["connection"],
             "to": values.several("to"),
@@ -154,6 +179,19 @@ def from_service(values: FormValues) -> dict[str, Any]:
     return _scheduled(values, steps)
 
 
+def from_events(values: FormValues) -> dict[str, Any]:
+    sender, batch = values["sender"], {"window": values["window"]}
+    needed = {"": ["topic"], "hmac": ["secret", "header"]}.get(sender, ["secret"])
+    _require(values, "name", *needed, "window", "table")
+    details = {field: values[field] for field in needed}
+    kind, source = ("webhook", {"verify": {sender: details}}) if sender else ("message", details)
+    return given(
+        description=values["description"],
+        trigger={kind: {**source, "batch": batch}},
+        steps={"load": {"load": _writing(values)}},
+    )
+
+
 def script_files(values: FormValues) -> list[str]:
     return [w for w in _script_words(values) if PurePosixPath(w).suffix in (".py", ".R", ".sh")]
 
@@ -162,17 +200,18 @@ def _script_words(values: FormValues) -> list[str]:
     try:
         return shlex.split(values["script"])
     except ValueError:
-        raise UsageError("The script's command has a quote that is not closed.") from None
+        raise Mistaken("The script's command has a quote that is not closed.", ["run"]) from None
 
 
 def _require(values: FormValues, *fields: str) -> None:
     """Without these fields, what validation has to say would only confuse."""
-    if missing := [_NEEDED[field] for field in fields if not values[field]]:
-        raise Unfinished(f"Still needed: {', '.join(missing)}.")
+    if missing := [field for field in fields if not values[field]]:
+        raise Unfinished(missing)
 
 
 def _scheduled(values: FormValues, steps: dict[str, Any]) -> dict[str, Any]:
-    trigger = given(schedule=values["schedule"])
+    tables = given(**{values["wait_for"] or "all": values.several("tables")})
+    trigger = given(schedule=values["schedule"], tables=tables)
     return given(description=values["description"], trigger=trigger, steps=steps)
 
 
@@ -185,7 +224,13 @@ def _writing(values: FormValues) -> dict[str, Any]:
         keys=is_keyed and values.several("keys"),
         order_by=is_keyed and values["order_by"],
         partition_by=values["partition_by"],
+        checks=_checks(values),
     )
+
+
+def _checks(values: FormValues) -> list[dict[str, Any]]:
+    lists = {key: values.several(key) for key in ("unique", "not_null")}
+    return [{key: each} for key, each in given(**lists, expression=values["expression"]).items()]
 
 
 def _auth(values: FormValues) -> dict[str, Any] | None:

@@ -38,10 +38,19 @@ _DAY_ZERO = {
 }
 
 
+def sheet_names(data: bytes, name: str) -> list[str]:
+    with explained(name):
+        return list(_workbook(data, name).sheets)
+
+
+def _workbook(data: bytes, name: str) -> Workbook:
+    return Xlsx(data, name) if data.startswith(b"PK") else Xls(data, name)
+
+
 def read_excel(data: bytes, request: Request) -> Sheet:
     name = request.name
     with explained(name):
-        book: Workbook = Xlsx(data, name) if data.startswith(b"PK") else Xls(data, name)
+        book = _workbook(data, name)
         sheet, sample, rows = _choose(book, request)
     number, notes = find_header(sample, request)
     visible = [other for other, is_visible in book.sheets.items() if is_visible]

@@ -26,6 +26,7 @@ def main(folder: Path, descriptor: int) -> None:
 
     from headrace.local.bigquery import (
         bookkeeping,
+        error_positions,
         json_values,
         limits,
         merging,
@@ -40,6 +41,7 @@ def main(folder: Path, descriptor: int) -> None:
         # The server of a killed host may need a little while to notice.
         fcntl.flock(lock, fcntl.LOCK_EX)
         patches.apply()
+        error_positions.apply()
         json_values.apply()
         bookkeeping.apply()
         merging.apply()
