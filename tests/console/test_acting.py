@@ -75,6 +75,7 @@ def test_undo_shows_its_dry_run_and_looks_again_before_it_acts(site, console):
     console.press(page, "Undo")
     site.drain()
     assert site.tuples(ROWS) == []
+    assert "has been undone" in console.get(f"/runs/{run.id}/rejects").words
     console.press(page, "Undo", 409)
     console.press(console.get(f"/runs/{run.id}/undo", restore=""), "Bring back")
     site.drain()

@@ -205,9 +205,20 @@ def test_doctor_tries_the_connection_and_never_shows_a_password(
         ('from: "partnr:a", to: landing/b/', '"partner"'),
         ('from: "partner:out/", to: landing/b/', "partner:out/**"),
         ('from: "partner:out/**", to: landing/b/, move: out/done/', "matches this folder too"),
+        ('from: "partner:out/**", to: landing/b/, move: ./out/done/', "matches this folder too"),
         (f"{DELIVER}, move: true", "this step delivers"),
     ],
 )
 def test_validate_explains_a_wrong_transfer(site, partner, settings, problem):
     site.write({"pipelines/copy.yaml": f"steps: {{copy: {{transfer: {{{settings}}}}}}}"})
     assert problem in "".join(site.problems())
+
+
+@only_sftp
+def test_a_parameter_in_to_makes_another_destination_and_the_date_does_not(site, partner):
+    site.put("exports/a.csv", "x")
+    step = '{transfer: {from: exports/a.csv, to: "partner:{{ params.who }}/{{ ds }}/"}}'
+    site.pipeline("copy", f"params: {{who: {{type: string}}}}\nsteps: {{copy: {step}}}")
+    for who, day in (("a", "2026-03-01"), ("b", "2026-03-01"), ("a", "2026-03-02")):
+        site.run("copy", day=day, params={"who": who})
+    assert sorted(partner.files()) == ["a/2026-03-01/a.csv", "b/2026-03-01/a.csv"]

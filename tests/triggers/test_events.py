@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from headrace.core.errors import UsageError
 from headrace.local.subscriptions import Subscription
 from headrace.ports.publisher import ID_ATTRIBUTE, Message, Publisher
 from tests.harness.terminal import eventually
@@ -209,3 +210,28 @@ def test_100_000_events_with_duplicates_land_once_each_though_dev_is_killed(head
         assert headrace.query(
             "SELECT COUNT(*) AS n, COUNT(DISTINCT id) AS ids FROM raw.events"
         ) == [{"n": 100_000, "ids": 100_000}]
+
+
+@pytest.mark.parametrize("more", ["", ", mode: merge, keys: _event_id, order_by: _event_time"])
+def test_a_fix_never_gives_a_row_another_event_s_id(site, more):
+    site.pipeline("events", PIPELINE % f"columns: {{n: INT64}}{more}")
+    run = send(site, a={"n": 1}, b=b"", c={"n": "y"}, d={"n": "z"})
+    assert "keep every line" in site.fix(run, '{"n": 3}\n{"n": 4}\n', "fix.jsonl").error
+    with pytest.raises(UsageError, match="lose their ids"):
+        site.fix(run, '{"n": 3}\n', "fix.jsonl", whole=True)
+    assert site.fix(run, '(empty)\n{"n": 3}\n{"n": 4}\n', "fix.jsonl").error is None
+    rows = site.tuples("SELECT _event_id, n FROM raw.events ORDER BY n")
+    assert rows == [("a", 1), ("c", 3), ("d", 4)]
+
+
+def test_a_key_that_can_be_no_column_costs_only_its_own_event(events):
+    run = send(events, a={"n": 1, "user-id": 1}, b={"n": 2, "user_id": 2}, c={"k" * 400: 1})
+    assert (run.steps["load"].rows_rejected, numbers(events)) == (2, [1])
+
+
+@pytest.mark.parametrize("columns", ["{n: INT64}", "{secret: {drop: true}}"])
+def test_validate_knows_the_columns_that_a_load_does_not_declare(headrace, columns):
+    reading = "      read: {needs: load, sql: {query: 'SELECT _event_id, n FROM raw.events'}}"
+    pipeline = PIPELINE % f"columns: {columns}" + reading
+    headrace.write({"headrace.yaml": "name: test", "pipelines/events.yaml": pipeline})
+    assert "is valid" in headrace("validate", "--strict").stdout

@@ -7,7 +7,14 @@ from headrace.analysis.dialect import Columns, columns_of, scalar
 from headrace.analysis.queries import sample_scope
 from headrace.analysis.scripts import MORE_COLUMNS
 from headrace.core.errors import BadInput
-from headrace.files.names import PROVENANCE, RUN_ID, SOURCE_MEMBER, SOURCE_SHEET, UPLOADED_AT
+from headrace.files.names import (
+    EVENT_FIELDS,
+    PROVENANCE,
+    RUN_ID,
+    SOURCE_MEMBER,
+    SOURCE_SHEET,
+    UPLOADED_AT,
+)
 from headrace.manifest.plan import Pipeline
 from headrace.manifest.templates import render, without_templates
 from headrace.steps import make_step
@@ -35,7 +42,9 @@ def declared_by(pipeline: Pipeline) -> Iterator[Definition]:
     for plan in pipeline.plan.steps:
         step = make_step(plan)
         if isinstance(step, LoadSettings):
-            yield table_name(step.table, pipeline), _loaded(step)
+            has_events = pipeline.triggers.is_batched and "from" not in plan.settings
+            own = columns_of(EVENT_FIELDS if has_events else ())
+            yield table_name(step.table, pipeline), _loaded(step) | own
         elif isinstance(step, PythonSettings) and step.table:
             yield table_name(step.table, pipeline), None
         elif isinstance(step, ReplicateSettings):
@@ -47,8 +56,7 @@ def declared_by(pipeline: Pipeline) -> Iterator[Definition]:
 
 def _loaded(load: LoadSettings) -> Columns:
     columns = {name: scalar(column.type) for name, column in load.columns.items()}
-    reads_declared = any(column.value is None for column in load.columns.values())
-    if load.new_columns == "add" or not reads_declared:
+    if load.new_columns == "add" or load.is_open:
         columns |= _MORE
     columns |= columns_of(PROVENANCE)
     # A table gets these when it first needs them.

@@ -21,8 +21,10 @@ from headrace.corrections.fix import Fixable, find_fixable, fix_run
 from headrace.corrections.undo import effects, undo_run
 from headrace.engine import control
 from headrace.state.archive import open_upload
+from headrace.state.ledger import Corrections
 from headrace.state.runs import Journal
 from headrace.state.views import view
+from headrace.steps.load.events import holds_events
 from headrace.steps.load.quarantine import RejectedFile, rejected_files
 
 _SHOWN_FILES, _SHOWN_FAULTS = 20, 200
@@ -54,6 +56,10 @@ def pages(console: Console) -> Blueprint:
             more_files=len(files[_SHOWN_FILES:]),
             editor_of=Editor.of,
             is_loaded=lambda file: _is_loaded(journal, file),
+            is_undone=Corrections(
+                services, journal.plan.pipeline, [f.file for f in files]
+            ).is_undone,
+            is_events=lambda file: holds_events(services, file.file),
             command=services.deployment.command,
             shown_faults=_SHOWN_FAULTS,
             refusal=refusal,

@@ -16,6 +16,7 @@ from headrace.state import layout
 from headrace.state.records import Run, Status
 from headrace.state.runs import Journal
 from headrace.state.uploads import Fix, Upload
+from headrace.steps.load.events import holds_events
 from headrace.steps.load.quarantine import RejectedFile, rejected_files
 from headrace.steps.load.rewrite.settings import for_a_fix
 from headrace.steps.load.settings import LoadSettings
@@ -104,6 +105,12 @@ def fixed_upload(fixable: Fixable, file: ObjectInfo, run_id: str, *, is_whole: b
         of = journal.run.correction.of if journal.run.correction else journal.run.id
         restore = journal.services.deployment.command(f"undo {of} --restore")
         raise UsageError(f"{upload.file.uri} was undone. First bring it back: {restore}")
+    is_refused = not journal.run.correction and not load.has_succeeded
+    if (is_whole or is_refused) and holds_events(journal.services, upload.file):
+        raise UsageError(
+            "A batch of events cannot be replaced, because its rows would lose their ids. If it "
+            "failed on bad rows, raise max_rejected and retry it. Then fix those rows."
+        )
     earlier = () if is_whole else _kept_fixes(fixable)
     rows = fixable.rejected.rows if fixable.rejected and not is_whole else ()
     # A file that BigQuery read has no lines. The worker finds them.

@@ -4,6 +4,7 @@ A file's claim is a series. Whoever holds a whole copy puts it in place only on 
 newest claim, which can succeed once. So neither a crash nor a second run copies a file twice.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from datetime import datetime
@@ -21,6 +22,7 @@ from headrace.steps.transfer.settings import TransferSettings
 
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
 _MAX_NOTES = 20
+_CHOSEN = re.compile(r"\{\{[^}]*\b(?:params|vars|match|steps)\b[^}]*\}\}")
 
 
 class Progress(msgspec.Struct, kw_only=True):
@@ -64,8 +66,9 @@ class Journey(ABC):
     def __init__(self, context: StepContext, settings: TransferSettings, at: Progress) -> None:
         self.context, self.settings, self.at = context, settings, at
         self._store = StateStore(context.services)
-        # `to` as it is written, so that a file is copied once even if its folder has the date.
-        route = digest(settings.remote[0], settings.to, context.scope.get("item"))
+        # A value that was chosen makes another destination. The run's own date or id does not.
+        chosen = map(context.render, _CHOSEN.findall(settings.to))
+        route = digest(settings.remote[0], settings.to, context.scope.get("item"), *chosen)
         self._copied = layout.TRANSFERRED.format(route=route)
         self._claims = layout.TRANSFER_CLAIMS.format(route=route)
 

@@ -57,7 +57,7 @@ class TransferSettings(StepSettings):
         try:
             if not written or written.endswith("/"):
                 raise ValueError(f'it is a folder. For every file in it, write "{self.source}**"')
-            pattern = compile_pattern(without_templates(written).lstrip("/"))
+            pattern = compile_pattern(without_templates(written).lstrip("/").removeprefix("./"))
         except ValueError as error:
             raise Mistake(f"{str(error).rstrip('.')}.", "from") from None
         for setting in sorted(self.model_fields_set & {"move", "settle"}):
@@ -66,7 +66,11 @@ class TransferSettings(StepSettings):
         if isinstance(self.move, str):
             if not self.move.endswith("/") or split_remote(self.move):
                 raise Mistake("write true, or a folder of the same server, like done/.", "move")
-            archived = without_templates(self.move).lstrip("/") + "x" + pattern.extension
+            archived = (
+                without_templates(self.move).lstrip("/").removeprefix("./")
+                + "x"
+                + pattern.extension
+            )
             if "**" in written and pattern.match(archived) is not None:
                 raise Mistake("`from` matches this folder too. Choose one outside it.", "move")
         return self

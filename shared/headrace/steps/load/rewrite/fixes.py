@@ -99,7 +99,7 @@ class FixedUpload:
             replace(file, name=file.name + each.name.removeprefix(base.file.name)): columns
             for each, columns in base.converted.staging.filled.items()
         } or {file: set[str]().union(*(layer.columns for layer in self.layers))}
-        lineage = (*(FIX_LINEAGE if self.upload.fixes else ()), *(EVENT_FIELDS * self._has_events))
+        lineage = (*(FIX_LINEAGE if self.upload.fixes else ()), *(EVENT_FIELDS * self.has_events))
         fields = {name: each for name, each in fields.items() if each not in EVENT_FIELDS}
         return Reading([self.upload], [*fields.values(), *lineage], filled, self._frames)
 
@@ -118,6 +118,12 @@ class FixedUpload:
             values = pl.concat_str(_values(rows).cast(pl.String), separator=" ", ignore_nulls=True)
             texts |= {(m, n): t for m, n, t in rows.select(*_line_of(rows), values).iter_rows()}
         wanted = {n: rejected[n].original if n in rejected else "" for n in below.fixed}
+        if self.has_events and len(texts) != len(wanted):
+            raise FixRefused(
+                f"{layer.file.name} has {len(texts):,} rows for {len(wanted):,} rejected events. A "
+                "row takes its event's id by its position, so keep every line, even a bad one.",
+                layer,
+            )
         last = max(line for _, line in wanted)
         if len(texts) > len(wanted):
             last = max(
@@ -198,10 +204,10 @@ class FixedUpload:
                         pl.lit(upload.created, DTYPES["TIMESTAMP"]).alias(UPLOADED_AT),
                     )
                 rows = (_moved(rows, layer.places) if layer.places else rows).drop(*_LINE_SCHEMA)
-                yield self._as_events(rows) if layer.places and self._has_events else rows
+                yield self._as_events(rows) if layer.places and self.has_events else rows
 
     @property
-    def _has_events(self) -> bool:
+    def has_events(self) -> bool:
         return self.layers[0].file == self.upload.file and holds_events(
             self._converter.context.services, self.upload.file
         )

@@ -1,11 +1,13 @@
 """What a load stages when it changes earlier rows: for a fix or an undo, or when it runs again."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from headrace.core.errors import BadInput
 from headrace.engine.step import StepContext
+from headrace.files.names import EVENT_FIELDS
 from headrace.files.progress import Staging
 from headrace.ports.objects import ObjectInfo
 from headrace.ports.warehouse import Table, TableRef
@@ -120,7 +122,9 @@ class _Rewriting:
         is_alone = len(self._context.run.files) < 2
         try:
             for staging in [each for each in stagings if each.rows] or stagings[:is_alone]:
-                check_fit(self._settings, self._table, staging)
+                # A corrected event gets its own columns only as it takes its place.
+                fields = tuple(dict.fromkeys([*staging.fields, *EVENT_FIELDS * fixed.has_events]))
+                check_fit(self._settings, self._table, dataclasses.replace(staging, fields=fields))
         except BadInput as error:
             name = fixed.layers[-1].file.name
             raise BadInput(f"{name}: {error}\nNothing was changed.") from None
