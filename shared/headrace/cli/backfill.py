@@ -44,12 +44,16 @@ def backfill(
     )
     if cancel:
         run_ids = request.cancel()
+        active = set(RunIndex(request.services).active())
         # Those that had not begun have ended already. The others' jobs must be stopped.
-        if stopping := sorted({*run_ids} & {*RunIndex(request.services).active()}):
+        if stopping := sorted(active.intersection(run_ids)):
             with running(project) as session:
                 session.wait(stopping)
         for other in () if run_ids else requests_of(request.services, pipeline):
-            if progress_of(request.services, other).is_active:
+            if (
+                not active.isdisjoint(other.run_ids)
+                and progress_of(request.services, other).is_active
+            ):
                 raise UsageError(
                     f"Nothing was stopped. The backfill from {other.first} to {other.last} goes "
                     "on. Give its own dates, --param and --var, or stop it in the console."

@@ -15,7 +15,15 @@ from headrace.triggers.backfill_requests import find_request, progress_of, reque
 
 _SHOWN = 100
 # What needs attention comes first.
-_ORDER = (Status.RUNNING, Status.WAITING, Status.FAILED, Status.SUCCEEDED, Status.SKIPPED)
+_ORDER = (
+    Status.RUNNING,
+    Status.WAITING,
+    Status.FAILED,
+    Status.SUCCEEDED,
+    Status.SKIPPED,
+    Status.CANCELLED,
+    Status.QUEUED,
+)
 
 
 def pages(console: Console) -> Blueprint:
@@ -28,9 +36,8 @@ def pages(console: Console) -> Blueprint:
     def one(name: str, key: str) -> str:
         progress = progress_of(services, find_request(services, name, key))
         states = list(zip(progress.request.run_ids, progress.states.values(), strict=True))
-        order = (*_ORDER, Status.CANCELLED, Status.QUEUED)
         shown = islice(
-            (run for wanted in order for run, state in states if state is wanted), _SHOWN
+            (run for wanted in _ORDER for run, state in states if state is wanted), _SHOWN
         )
         runs = sorted(console.views(shown), key=lambda run: run.date)
         return render_template("backfill.html", progress=progress, runs=runs)

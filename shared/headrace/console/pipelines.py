@@ -54,8 +54,8 @@ def pages(console: Console) -> Blueprint:
             "pipelines.html",
             pipelines=manifest.pipelines.values(),
             standings={
-                name: _standing(console, name, _GLANCED, active, all_backfills=False)
-                for name in manifest.pipelines
+                name: _standing(console, name, pipeline, _GLANCED, active, all_backfills=False)
+                for name, pipeline in manifest.pipelines.items()
             },
             slots=_GLANCED,
             invalid=list(invalid_in(manifest)),
@@ -85,7 +85,8 @@ def pages(console: Console) -> Blueprint:
 def pipeline_page(console: Console, name: str, refusal: str | None = None) -> str:
     """Also for one that has errors, or has left the project and still has runs."""
     manifest, index = console.app.manifest(), RunIndex(console.app.services)
-    standing = _standing(console, name, _PLOTTED, set(index.active()), all_backfills=True)
+    known, active = manifest.pipelines.get(name), set(index.active())
+    standing = _standing(console, name, known, _PLOTTED, active, all_backfills=True)
     invalid = invalid_in(manifest).get(name)
     is_gone = name not in manifest.pipelines and (invalid or standing.runs)
     pipeline = None if is_gone else manifest.pipeline(name)
@@ -111,10 +112,16 @@ def _needs_a_file(pipeline: Pipeline) -> bool:
 
 
 def _standing(
-    console: Console, name: str, shown: int, active: set[str], *, all_backfills: bool
+    console: Console,
+    name: str,
+    pipeline: Pipeline | None,
+    shown: int,
+    active: set[str],
+    *,
+    all_backfills: bool,
 ) -> Standing:
     services = console.app.services
-    index, pipeline = RunIndex(services), console.app.manifest().pipelines.get(name)
+    index = RunIndex(services)
     runs = console.views(index.recent(name, shown))
     ends = index.ends(name, services.clock.now() - _FAILURES_SINCE)
     failed = [run.id for run in runs if run.state is Status.FAILED]

@@ -1,5 +1,6 @@
 """The run that puts corrected rows in the place of an upload's rejected ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -82,15 +83,15 @@ def fix_run(fixable: Fixable, name: str, content: BinaryIO, *, is_whole: bool) -
     load, upload, journal = fixable.load, fixable.upload, fixable.load.journal
     services, key = journal.services, journal.services.clock.token()
     run_id = event_run_id(services, journal.plan, "fix", key)
-    # What would be refused is not stored.
-    fixed_upload(fixable, upload.file, run_id, is_whole=is_whole)
+    # First, so that what is refused is not stored.
+    with_fix = fixing(fixable, run_id, is_whole=is_whole)
     settings = settings_for(fixable, is_whole=is_whole)
     bucket, place = services.deployment.state_bucket, layout.FIXES
     if LoadSettings.model_validate(settings).private_columns:
         # It is source data, and only those who may read the source may see it.
         bucket, place = upload.file.bucket, f"{OWN_FOLDER}/{place}"
     stored = services.objects.write(bucket, place.format(run=run_id, name=_plain(name)), content)
-    fixed = fixed_upload(fixable, stored, run_id, is_whole=is_whole)
+    fixed = with_fix(stored)
     return correcting_run(journal, "fix", key, [(load, settings, [fixed, *_partners(fixable)])])
 
 
@@ -99,7 +100,8 @@ def settings_for(fixable: Fixable, *, is_whole: bool) -> dict[str, Any]:
     return settings if is_whole else for_a_fix(fixable.load.context.step.settings, settings)
 
 
-def fixed_upload(fixable: Fixable, file: ObjectInfo, run_id: str, *, is_whole: bool) -> Upload:
+def fixing(fixable: Fixable, run_id: str, *, is_whole: bool) -> Callable[[ObjectInfo], Upload]:
+    """From the file of a fix to the upload that has it. Raises if there can be no such fix."""
     load, upload, journal = fixable.load, fixable.upload, fixable.load.journal
     if load.as_they_stand([upload])[0].is_undone:
         of = journal.run.correction.of if journal.run.correction else journal.run.id
@@ -115,9 +117,15 @@ def fixed_upload(fixable: Fixable, file: ObjectInfo, run_id: str, *, is_whole: b
     rows = fixable.rejected.rows if fixable.rejected and not is_whole else ()
     # A file that BigQuery read has no lines. The worker finds them.
     lines = tuple(sorted({(row.member or "", row.line) for row in rows if row.line}))
-    fix = Fix(file=file, run_id=run_id, is_whole=is_whole, lines=lines)
-    now = journal.services.clock.now()
-    return replace(upload, fixes=(*earlier, fix), fixed_at=now, undone_at=None)
+
+    def with_fix(file: ObjectInfo) -> Upload:
+        fix, clock = (
+            Fix(file=file, run_id=run_id, is_whole=is_whole, lines=lines),
+            journal.services.clock,
+        )
+        return replace(upload, fixes=(*earlier, fix), fixed_at=clock.now(), undone_at=None)
+
+    return with_fix
 
 
 def what_follows(fixable: Fixable) -> str | None:

@@ -2,24 +2,24 @@
 
 import io
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from headrace.corrections.fix import Fixable, fixed_upload, settings_for
+from headrace.corrections.fix import Fixable, fixing, settings_for
 from headrace.files.input_file import InputFile
 from headrace.files.preview import rows_as_queried
 from headrace.files.progress import Staging
-from headrace.files.rejects import Fault, Rejects
+from headrace.files.rejects import Fault, Rejects, faults_of
 from headrace.files.reports.values import plain
-from headrace.files.staging import Refused, to_parquet
+from headrace.files.staging import to_parquet
 from headrace.ports.objects import ObjectInfo
 from headrace.state.uploads import Upload
 from headrace.steps.load.rewrite.fixes import FixedUpload, FixRefused
-from headrace.steps.load.rewrite.readings import Converted, Converter
+from headrace.steps.load.rewrite.readings import Converter
 from headrace.steps.load.settings import LoadSettings
 from headrace.steps.load.uploads import table_of
 
@@ -45,7 +45,7 @@ def try_fix(fixable: Fixable, name: str, path: Path, *, is_whole: bool) -> FixEf
     settings = LoadSettings.model_validate(settings_for(fixable, is_whole=is_whole))
     table, now = table_of(context, settings), context.services.clock.now()
     file = ObjectInfo(bucket="", name=name, generation="0", size=path.stat().st_size, created=now)
-    upload = fixed_upload(fixable, file, context.run.id, is_whole=is_whole)
+    upload = fixing(fixable, context.run.id, is_whole=is_whole)(file)
     if not is_whole and upload.file.size > MAX_TRIED_BYTES:
         return FixEffect(str(table))
     existing, refusal = context.services.warehouse.table(table), None
@@ -64,7 +64,7 @@ def try_fix(fixable: Fixable, name: str, path: Path, *, is_whole: bool) -> FixEf
         staging.rows,
         staging.rejected,
         [] if first is None else plain(rows_as_queried(first[:_SHOWN], staging.fields, settings)),
-        [Fault(row.line, *fault, row.member) for row in rows for fault in row.faults],
+        list(faults_of(rows)),
         refusal,
     )
 
@@ -87,27 +87,26 @@ class _Trying(Converter):
         source = super().source(file, upload, settings, choices)
         return replace(source, open=lambda: self.path.open("rb")) if file == self.fix else source
 
-    def convert(self, settings: LoadSettings, sources: Sequence[InputFile]) -> Converted:
-        kept: dict[str, list[Rejects]] = {}
-
+    def stage(
+        self,
+        settings: LoadSettings,
+        sources: Sequence[InputFile],
+        keep_rejects: Callable[[list[Rejects]], str],
+    ) -> Staging:
         def keep(part: io.BytesIO) -> str:
             name = self.context.services.clock.token()
             (self.folder / name).write_bytes(part.getbuffer())
             return name
 
-        def quarantine(rejects: list[Rejects]) -> str:
-            kept[name := str(len(kept))] = rejects
-            return name
-
-        options: dict[str, Any] = {"table_fields": [*self.fields.values()], "keys": settings.keys}
-        refusal = None
-        try:
-            staging = to_parquet(
-                sources, settings, keep=keep, quarantine=quarantine, is_embedded=True, **options
-            )
-        except Refused as error:
-            staging, refusal = error.staging, next(iter(error.staging.refused.values()))
-        return Converted(staging, [r for name in staging.rejects for r in kept[name]], refusal)
+        return to_parquet(
+            sources,
+            settings,
+            keep=keep,
+            quarantine=keep_rejects,
+            table_fields=list(self.fields.values()),
+            keys=settings.keys,
+            is_embedded=True,
+        )
 
     def frames(self, staging: Staging) -> Iterator[pl.DataFrame]:
         return (pl.read_parquet(self.folder / name) for name in staging.parts)

@@ -171,7 +171,7 @@ def stopped_ranges(services: Services, scope: str) -> tuple[tuple[date, date], .
 
 
 def count_stops(services: Services, *scopes: str) -> int:
-    return sum(len(_stops(services, scope)[1].ranges) for scope in scopes)
+    return sum(len(stopped_ranges(services, scope)) for scope in scopes)
 
 
 def is_stopped(journal: Journal) -> bool:
@@ -180,7 +180,7 @@ def is_stopped(journal: Journal) -> bool:
     return any(
         first <= run.logical_time.date() <= last
         for scope in run.limits
-        for first, last in _stops(journal.services, scope)[1].ranges[seen:]
+        for first, last in stopped_ranges(journal.services, scope)[seen:]
     )
 
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from headrace.files.input_file import InputFile
 from headrace.files.names import PROVENANCE, SOURCE_MEMBER
-from headrace.files.rejects import Fault, Form, Rejects
+from headrace.files.rejects import Fault, Form, Rejects, faults_of
 from headrace.files.settings import FileSettings
 from headrace.files.staging import to_parquet
 from headrace.files.values.numbers import DIGITS, shortest
@@ -74,7 +74,7 @@ def preview(
 
     def quarantine(rejects: list[Rejects]) -> str:
         rows = [row for each in rejects for row in each.rows[:limit]]
-        faults.append([Fault(row.line, *fault, row.member) for row in rows for fault in row.faults])
+        faults.append(list(faults_of(rows)))
         return str(len(faults) - 1)
 
     # A file that has not been uploaded has nothing from which to fill in a template.

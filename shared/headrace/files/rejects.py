@@ -6,7 +6,7 @@ import json
 import math
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from headrace.files.private import unless_private
@@ -90,6 +90,10 @@ class Rejects(Record, frozen=True, kw_only=True):
     rows: Sequence[RejectedRow] = ()
     # Why none of the file was loaded.
     refusal: str | None = None
+
+
+def faults_of(rows: Iterable[RejectedRow]) -> Iterator[Fault]:
+    return (Fault(row.line, *fault, row.member) for row in rows for fault in row.faults)
 
 
 def fixable_file(form: Form, originals: Sequence[str]) -> bytes:

@@ -53,8 +53,10 @@ def find_runs(services: Services, wanted: RunFilter, start: int, count: int) -> 
         for some in batched(ids, count, strict=False):
             for journal in journals(services, some):
                 read[journal.run.id] = state = journal.state.status
-                if (not wanted.states or state in wanted.states) and text in _words(view(journal)):
-                    yield view(journal)
+                if not wanted.states or state in wanted.states:
+                    run = view(journal)
+                    if not text or text in _words(run):
+                        yield run
 
     if can_narrow and not text:
         return list(islice(found(run_ids[start:]), count))
@@ -69,17 +71,17 @@ def _candidates(services: Services, wanted: RunFilter, needed: int, *, by_state:
     if not (states or wanted.since or wanted.until or wanted.text):
         return index.recent(pipeline, needed)
     run_ids = index.between(pipeline, wanted.since, wanted.until)
+    # In this order: a run has its end before it is inactive.
+    active = set(index.active()) if states else set()
+    ends = index.ends(pipeline) if states or wanted.text else {}
     if states and (by_state or not any(state.ended for state in states)):
-        # In this order: a run has its end before it is inactive.
-        active, known = set(index.active()), index.ends(pipeline)
         wants_active = any(not state.ended for state in states)
         run_ids = [
             each
             for each in run_ids
-            if (wants_active if each in active else known.get(each, Status.SUCCEEDED) in states)
+            if (wants_active if each in active else ends.get(each, Status.SUCCEEDED) in states)
         ]
     if text := folded(wanted.text):
-        ends = index.ends(pipeline)
         failed = [each for each in run_ids if ends.get(each) is Status.FAILED]
         read = {*run_ids[:SEARCHED], *failed[:SEARCHED], *index.of_file(wanted.text, needed)}
         run_ids = [each for each in run_ids if each in read or text in each.casefold()]

@@ -75,7 +75,15 @@ def superseded_records(services: Services, before: datetime) -> Iterator[str]:
 
 def old_alerts(services: Services, before: datetime) -> Iterator[str]:
     """Their receipts. No alert is sent once it is a day old."""
-    found = list(services.objects.list(services.deployment.state_bucket, layout.ALERTS))
+    return _created_before(services, layout.ALERTS, before)
+
+
+def old_backfill_requests(services: Services, before: datetime) -> Iterator[str]:
+    return _created_before(services, layout.BACKFILL_REQUESTS.partition("{")[0], before)
+
+
+def _created_before(services: Services, prefix: str, before: datetime) -> Iterator[str]:
+    found = list(services.objects.list(services.deployment.state_bucket, prefix))
     return (record.name for record in found if record.created < before)
 
 

@@ -3,7 +3,7 @@
 import heapq
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import batched, islice
 from typing import Any
@@ -195,17 +195,15 @@ class RunIndex:
             self._store.mark(name)
 
     def entries(self, run: Run) -> Iterator[str]:
-        yield from self._file_entries(run, (file.version.name for file in run.files))
-        # Last, so that a run which is listed has all its entries.
-        yield f"{layout.BY_PIPELINE}{run.plan.pipeline}/{time_key(run.created)}.{run.id}"
-
-    def _file_entries(self, run: Run, names: Iterable[str]) -> Iterator[str]:
-        entry, keys = f"{time_key(run.created)}.{run.id}", sorted(set(map(_file_key, names)))
+        entry = f"{time_key(run.created)}.{run.id}"
+        keys = sorted({_file_key(file.version.name) for file in run.files})
         if len(keys) <= _FEW_FILES:
             yield from (f"{layout.BY_FILE}{key}/{entry}" for key in keys)
         else:
             for hashes in batched(map(_file_hash, keys), _HASHES_IN_A_NAME, strict=False):
                 yield f"{layout.BY_FILE_HASH}{entry}/{'.'.join(hashes)}"
+        # Last, so that a run which is listed has all its entries.
+        yield f"{layout.BY_PIPELINE}{run.plan.pipeline}/{entry}"
 
     def created_before(self, timestamp: datetime) -> Iterator[str]:
         for entry in self._store.names(layout.BY_PIPELINE):

@@ -106,11 +106,5 @@ def progress_of(services: Services, request: BackfillRequest) -> Progress:
     return Progress(request, states, is_stopped)
 
 
-def old_requests(services: Services, before: datetime) -> Iterator[str]:
-    prefix = layout.BACKFILL_REQUESTS.partition("{")[0]
-    found = list(services.objects.list(services.deployment.state_bucket, prefix))
-    return (each.name for each in found if each.created < before)
-
-
 def _folder(pipeline: str) -> str:
     return layout.BACKFILL_REQUESTS.format(pipeline=pipeline)

@@ -10,7 +10,6 @@ from headrace.state import retention
 from headrace.state.retention import NOTICE, RetentionCutoff
 from headrace.state.runs import RunIndex
 from headrace.state.store import StateStore
-from headrace.triggers.backfill_requests import old_requests
 from headrace.triggers.missed import activate
 from headrace.triggers.windows import old_windows
 
@@ -37,7 +36,7 @@ def expire(services: Services) -> None:
             retention.old_runs(services, before),
             retention.old_alerts(services, before),
             old_windows(services, before),
-            old_requests(services, before),
+            retention.old_backfill_requests(services, before),
             retention.superseded_records(services, before),
         )
     for name in names:

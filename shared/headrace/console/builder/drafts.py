@@ -140,8 +140,11 @@ def from_query(values: FormValues) -> dict[str, Any]:
         steps["query"] = {"sql": {"query": query, **(_writing(values) if table else {})}}
     if values["to"]:
         name = f"{values['name']}-{{{{ ds }}}}.{values['format'] or 'xlsx'}"
-        rows = {"table": table} if table and values["mode"] == "replace" else {"query": query}
-        if table and "query" in rows:
+        if not table:
+            rows = {"query": query}
+        elif values["mode"] == "replace":
+            rows = {"table": table}
+        else:
             # The table holds more than this run's rows, and the query may now give none.
             rows = {"query": f"SELECT * FROM {STEP_ROWS}.query"}
         mail = {

@@ -50,7 +50,7 @@ def keep(home: Home, file: FileStorage) -> KeptFile:
 
 @functools.lru_cache(maxsize=4)
 def sheets(sample: KeptFile) -> list[str]:
-    """None unless it is a workbook."""
+    """Empty unless it is a workbook."""
     from headrace.files.readers.excel import sheet_names  # slow to import
 
     data = sample.path.read_bytes()

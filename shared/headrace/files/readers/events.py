@@ -1,6 +1,5 @@
 """The bodies of a file of events, as JSON records."""
 
-import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import BinaryIO
@@ -18,8 +17,6 @@ from headrace.files.rejects import Form
 from headrace.files.values.bulk import DTYPES
 from headrace.files.values.formats import Unfit
 from headrace.ports.publisher import ID_ATTRIBUTE
-
-_column_name = functools.lru_cache(maxsize=10_000)(column_name)
 
 
 def read_events(stream: BinaryIO, request: Request, duplicates: Collection[int]) -> Sheet:
@@ -66,7 +63,7 @@ def _named_apart(record: JsonRecord, owners: dict[str, str]) -> JsonRecord:
     """A key that can be no column refuses a file. Of a batch, it must cost only its own event."""
     line, text, value = record
     for key in value if isinstance(value, dict) else ():
-        name, plain = _column_name(key), key.strip().casefold()
+        name, plain = column_name(key), key.strip().casefold()
         if len(name) > MAX_NAME_LENGTH:
             return line, text, Unfit(f"has a key of over {MAX_NAME_LENGTH} characters.")
         if name and owners.setdefault(name, plain) != plain:

@@ -98,7 +98,8 @@ class _Memory:
             seen = self._series.newest() or _Seen()
             # Its writer may have died. All before it were settled by whoever came next.
             self._settle(seen)
-            found |= self._stored(waiting)
+            found |= {f: its for f in waiting if (its := seen.verdicts.get(self._name(f)))}
+            found |= self._stored([file for file in waiting if file not in found])
             if waiting := [file for file in waiting if file not in found]:
                 self._judge(seen, list(_first_few(waiting)))
         return found

@@ -13,6 +13,7 @@ from headrace.files.rejects import (
     Form,
     RejectedRow,
     Rejects,
+    faults_of,
     fixable_archive,
     fixable_file,
     fixable_name,
@@ -46,7 +47,7 @@ class RejectedFile:
     members: dict[str, Form] = field(default_factory=dict)
 
     def faults(self) -> Iterator[Fault]:
-        return (Fault(row.line, *fault, row.member) for row in self.rows for fault in row.faults)
+        return faults_of(self.rows)
 
     @property
     def verdict(self) -> str | None:

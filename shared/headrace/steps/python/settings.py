@@ -143,12 +143,15 @@ class PythonSettings(ResultWriting):
         return Search(root.resolve(), [Word(self.file, ""), module])
 
     def shipped(self, root: Path) -> set[str]:
+        return self._with_listed(root, self._search(root))
+
+    def _with_listed(self, root: Path, search: Search) -> set[str]:
         listed = (file for name in self.files for file in files_at(root.resolve(), name))
-        return {*listed, *self._search(root).files}
+        return {*listed, *search.files}
 
     def warnings(self, root: Path, variables: Mapping[str, Any]) -> Iterator[Mistake]:
-        shipped = frozenset(self.shipped(root))
-        yield from (Mistake(message, "call") for message in self._search(root).warnings(shipped))
+        shipped = frozenset(self._with_listed(root, search := self._search(root)))
+        yield from (Mistake(message, "call") for message in search.warnings(shipped))
 
     def on_repeat(self, files: Mapping[str, str]) -> Repeat:
         return super().on_repeat(files) if self.table else Repeat.ACTS_AGAIN

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -214,10 +215,13 @@ class FixedUpload:
 
     def _as_events(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A corrected body keeps its event's id, time and attributes."""
-        file, lines = self.layers[0].file, set(rows[SOURCE_LINE])
+        return rows.join(self._fixed_events, on=SOURCE_LINE, how="left")
+
+    @cached_property
+    def _fixed_events(self) -> pl.DataFrame:
+        file, lines = self.layers[0].file, {line for _, line in self.layers[0].fixed}
         with open_upload(self._converter.context.services, file) as stream:
-            events = [each for each in events_in(stream, file.name) if each[0] in lines]
-        return rows.join(event_columns(events), on=SOURCE_LINE, how="left")
+            return event_columns([e for e in events_in(stream, file.name) if e[0] in lines])
 
 
 def refused_rejects(error: FixRefused) -> list[Rejects]:

@@ -72,11 +72,19 @@ class Converter:
 
         refusal = None
         try:
-            fields = list(self.fields.values())
-            staging = convert(self.context, settings, sources, fields, keep_rejects=keep)
+            staging = self.stage(settings, sources, keep)
         except Refused as error:
             staging, refusal = error.staging, next(iter(error.staging.refused.values()))
         return Converted(staging, [r for n in staging.rejects for r in kept[int(n)]], refusal)
+
+    def stage(
+        self,
+        settings: LoadSettings,
+        sources: Sequence[InputFile],
+        keep_rejects: Callable[[list[Rejects]], str],
+    ) -> Staging:
+        fields = list(self.fields.values())
+        return convert(self.context, settings, sources, fields, keep_rejects=keep_rejects)
 
     def accept(self, staging: Staging) -> None:
         for each in staging.fields if staging.rows else ():
