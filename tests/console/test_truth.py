@@ -168,3 +168,10 @@ def test_lineage_has_freshness_and_checks_and_a_mart_shows_what_it_waits_for(sit
     site.upload("landing/in/2.csv", "id\n9\n")
     assert "ago The newest write failed. failed" in console.get("/lineage", table="raw.a").words
     console.get("/lineage", status=404, table="no.such")
+
+
+@pytest.mark.parametrize("name", ["daily", "a_name_that_is_longer_than_a_run_id_holds"])
+def test_the_overview_shows_a_backfill_under_way(site, console, name):
+    site.pipeline(name, DATED % 0)
+    console.post(f"/pipelines/{name}/backfill", {"from": "2026-03-01", "to": "2026-03-02"})
+    assert "Backfill from 2026-03-01 to 2026-03-02" in console.get("/").words

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from headrace.console.context import Console
 from headrace.console.forms import date_in, params_in
 from headrace.core.errors import UsageError
-from headrace.core.ids import digest
+from headrace.core.ids import digest, pipeline_of
 from headrace.engine import control
 from headrace.manifest.patterns import compile_pattern
 from headrace.manifest.plan import Pipeline
@@ -126,7 +126,7 @@ def _standing(
     ends = index.ends(name, services.clock.now() - _FAILURES_SINCE)
     failed = [run.id for run in runs if run.state is Status.FAILED]
     failed += [run for run, end in ends.items() if end is Status.FAILED and run not in active]
-    is_busy = any(run.startswith(f"{name}-") for run in active)
+    is_busy = any(name.startswith(pipeline_of(run)) for run in active)
     asked = islice(requests_of(services, name), _BACKFILLS) if all_backfills or is_busy else ()
     backfills = [progress_of(services, each) for each in asked]
     return Standing(
